@@ -7,7 +7,7 @@ import numpy as np
 import zymase as zy
 from benchmarks.harness import Row, compare, duration, same_source, selected
 from benchmarks.models import layers, mlp, normal
-from zymase.ir.passes import pipeline
+from zymase.ir import pipeline
 
 
 def mlp_gradient(np, ad):

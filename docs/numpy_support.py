@@ -10,8 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.testing import overrides
 
-from zymase.tracer import dispatch
-from zymase.tracer.ragged.array import HANDLERS
+from zymase.tracer.arrays import dispatch
+from zymase.tracer.arrays.ragged.array import HANDLERS
 
 PAGE = Path(__file__).with_name("numpy-support.md")
 MARK = "<!-- The rest of this page is written by `python docs/numpy_support.py`. -->\n"

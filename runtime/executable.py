@@ -10,14 +10,14 @@ from typing import Any
 import jax
 import numpy as np
 
+from zymase.ir import pipeline
 from zymase.ir.core import Function
-from zymase.ir.passes import pipeline
 from zymase.ir.types import Array
-from zymase.runtime.cpu.staging import staged
-from zymase.runtime.cpu.tuning import compiler_options, tuned
 from zymase.runtime.devices import download, find_device, result_shardings, wholly_on
-from zymase.runtime.lowering import Lowering
 from zymase.runtime.stages import Stopwatch
+from zymase.runtime.xla.cpu.staging import staged
+from zymase.runtime.xla.cpu.tuning import compiler_options, tuned
+from zymase.runtime.xla.lowering import Lowering
 
 _ADOPTED_BYTES = 1 << 16
 """A result this large is handed to the caller in XLA's own buffer, rather than copied."""

@@ -4,11 +4,10 @@ import numpy as np
 from jax.extend.mlir import ir
 from jax.interpreters import mlir
 
-from zymase.ir import ops
+from zymase.ir import ops, pipeline
 from zymase.ir.builder import build
 from zymase.ir.interpret import interpret
 from zymase.ir.ops import Activity
-from zymase.ir.passes import pipeline
 from zymase.ir.types import TensorType
 from zymase.ir.verify import verify
 from zymase.runtime.executable import executable_for

@@ -6,7 +6,7 @@ from ir_tools import tensor
 from zymase.ir.builder import Builder, build, inline
 from zymase.ir.core import Value
 from zymase.ir.interpret import interpret
-from zymase.ir.passes.pipeline import MINIMAL
+from zymase.ir.pipeline import MINIMAL
 from zymase.ir.printer import print_module
 from zymase.ir.types import TensorType
 from zymase.ir.verify import verify

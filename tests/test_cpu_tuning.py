@@ -7,13 +7,13 @@ from rewrite_tools import assert_same_answers, check_rewrite, function
 
 import zymase as zy
 from zymase.ir import ops
+from zymase.ir.analysis.liveness import peak_bytes
 from zymase.ir.interpret import interpret
-from zymase.ir.liveness import peak_bytes
 from zymase.ir.passes.driver import rewrite
 from zymase.ir.verify import verify
-from zymase.runtime.cpu import blocks, products
-from zymase.runtime.cpu.temporaries import temporaries
-from zymase.runtime.cpu.trigonometry import vectorise_waves
+from zymase.runtime.xla.cpu import blocks, products
+from zymase.runtime.xla.cpu.temporaries import temporaries
+from zymase.runtime.xla.cpu.trigonometry import vectorise_waves
 
 RNG = np.random.default_rng(0)
 waves = zy.compile(lambda x: (np.sin(x), np.cos(x), np.sin(x) + np.cos(x)))

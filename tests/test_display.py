@@ -14,13 +14,12 @@ import numpy as np
 import pytest
 
 import zymase as zy
-from zymase.ir import ops
+from zymase.ir import ops, pipeline
 from zymase.ir.builder import build
-from zymase.ir.passes import pipeline
 from zymase.ir.types import TensorType
-from zymase.tracer.display import dataflow, diff, layout
-from zymase.tracer.display.rows import Row, count_ops
-from zymase.tracer.display.steps import Steps
+from zymase.tracer.inspect import dataflow, diff, layout
+from zymase.tracer.inspect.rows import Row, count_ops
+from zymase.tracer.inspect.steps import Steps
 
 X = np.arange(1.0, 4.0)
 
@@ -139,7 +138,7 @@ def test_a_large_module_shows_a_bounded_part():
 
 
 def test_enzyme_ops_stay_in_sight_in_a_long_module(monkeypatch):
-    monkeypatch.setattr("zymase.tracer.display.listing.SHOWN", 2)
+    monkeypatch.setattr("zymase.tracer.inspect.listing.SHOWN", 2)
     page = Page(zy.code_hlo(nested, X, optimize=False))
     assert "enzyme.autodiff" in page.inside["b"] and "sine" not in page.text("pre")
 

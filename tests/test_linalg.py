@@ -13,8 +13,8 @@ from scipy import special, stats
 
 import zymase as zy
 from zymase.ir.interpret import interpret
-from zymase.ir.passes.pipeline import OPTIMIZED
-from zymase.tracer.inspection import traced
+from zymase.ir.pipeline import OPTIMIZED
+from zymase.tracer.inspect.inspection import traced
 
 
 def forward(f):

@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 
 import zymase as zy
+from zymase.ir import pipeline
+from zymase.ir.autodiff.plan import jacobians
+from zymase.ir.autodiff.wide import layers, sweeps
 from zymase.ir.interpret import interpret
-from zymase.ir.passes import jacobians, layers, pipeline, sweeps
 from zymase.ir.verify import verify
 
 N = 6

@@ -8,7 +8,7 @@ import sympy
 
 import zymase as zy
 from zymase.ir import ops
-from zymase.ir.passes import sweeps
+from zymase.ir.autodiff.wide import sweeps
 
 RNG = np.random.default_rng(0)
 W1, W2, W3 = (RNG.standard_normal(shape) / 3 for shape in [(5, 7), (7, 7), (7,)])

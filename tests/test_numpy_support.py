@@ -12,8 +12,8 @@ import scipy.special
 import scipy.stats  # noqa: F401
 from test_vocabulary import GROUPS, call_all
 
-from zymase.tracer import dispatch
-from zymase.tracer.inspection import traced
+from zymase.tracer.arrays import dispatch
+from zymase.tracer.inspect.inspection import traced
 
 script = types.SimpleNamespace(
     **runpy.run_path(Path(__file__).parents[1] / "docs/numpy_support.py")

@@ -12,9 +12,9 @@ from plain_numpy import assert_same
 from test_random_programs import load
 
 import zymase as zy
+from zymase.ir import pipeline
 from zymase.ir.interpret import interpret
-from zymase.ir.passes import pipeline
-from zymase.tracer.inspection import traced
+from zymase.tracer.inspect.inspection import traced
 
 COUNT = int(os.environ.get("RANDOM_PROGRAMS", "10"))
 ARRAYS, NUMBERS = ["a", "b", "u", "v"], ["s", "t"]

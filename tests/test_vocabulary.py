@@ -12,9 +12,9 @@ import pytest
 import zymase as zy
 from zymase.ir.builder import inline
 from zymase.ir.interpret import interpret
-from zymase.ir.passes.pipeline import OPTIMIZED
-from zymase.tracer.array import result
-from zymase.tracer.inspection import traced
+from zymase.ir.pipeline import OPTIMIZED
+from zymase.tracer.arrays.array import result
+from zymase.tracer.inspect.inspection import traced
 
 TOGETHER = 12
 """How many cases share one XLA program."""

@@ -38,7 +38,7 @@ class ForeignRule(Op):
     def _derive(
         self, pushes: bool, active: tuple[bool, ...], seeds: Tangents, operands: Sequence[Value]
     ) -> list[Tangent | None]:
-        from zymase.ir.transforms.batch import vectorize  # Batching applies the rules of ops.
+        from zymase.ir.batching import vectorize  # Batching applies the rules of ops.
 
         results, arguments = operands[: self.count], operands[self.count :]
         inexact = tuple(y.type.inexact for y in results)

@@ -169,7 +169,7 @@ class MatrixFunction(Op):
 def _transposed(
     linear: Callable[[Value], Sequence[Value]], type: TensorType, cotangents: Tangents
 ) -> Tangent | None:
-    from zymase.ir.transforms.reverse import pull_back  # The sweep applies the rules of ops.
+    from zymase.ir.autodiff.reverse import pull_back  # The sweep applies the rules of ops.
 
     function, captured = closure(linear, [type])
     wanted = [True, *[False] * len(captured)]

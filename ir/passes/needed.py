@@ -9,11 +9,11 @@ import math
 from collections.abc import Sequence
 
 from zymase.ir import ops
+from zymase.ir.analysis.axes import reshape_groups
+from zymase.ir.analysis.parts import Axis, Part, cut, hull, lengths_of, renumbered, whole
 from zymase.ir.builder import replay
 from zymase.ir.core import Function, Instruction, Value
 from zymase.ir.passes.dead_code import remove_dead_code
-from zymase.ir.passes.parts import Axis, Part, cut, hull, lengths_of, renumbered, whole
-from zymase.ir.transforms.axes import reshape_groups
 from zymase.ir.types import Shape, inverse, other_axes
 
 

@@ -21,11 +21,11 @@ from zymase.ir.builder import Builder, inline
 from zymase.ir.core import Function, Instruction, Value
 from zymase.ir.errors import IRError
 from zymase.ir.ops.foreign_rule import ForeignRule
-from zymase.ir.passes.pipeline import simplify
+from zymase.ir.pipeline import simplify
 from zymase.ir.printer import print_functions
 from zymase.ir.types import TensorType
 from zymase.runtime.mlir.source import new_context
-from zymase.runtime.primitives.basic import lower
+from zymase.runtime.xla.primitives.basic import lower
 
 _PLATFORMS = ("stablehlo", "tpu", "cpu")
 """For a platform that it does not know, jax uses its rules for all platforms. Where it has none,

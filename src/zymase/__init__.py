@@ -2,11 +2,7 @@
 
 from zymase.ir.errors import ActivityError, IRError, TraceError, ZymaseError
 from zymase.ir.ops import Binomial, Periodic
-from zymase.tracer.array import TracedArray
-from zymase.tracer.compiled import compile
-from zymase.tracer.concrete import ConcreteArray, to_device, to_numpy
-from zymase.tracer.control.combinators import cond, while_loop
-from zymase.tracer.control.emission import checkpointing
+from zymase.tracer.arrays.array import TracedArray
 from zymase.tracer.derivatives.activities import (
     Active,
     BatchDuplicated,
@@ -30,13 +26,17 @@ from zymase.tracer.derivatives.gradients import grad, hvp, jvp, value_and_grad, 
 from zymase.tracer.derivatives.jacobians import hessian, jacobian, laplacian
 from zymase.tracer.derivatives.mapping import vmap
 from zymase.tracer.derivatives.sparse import sparse_hessian, sparse_jacobian
-from zymase.tracer.display.magic import load_ipython_extension as load_ipython_extension
 from zymase.tracer.extending.callback import callback
 from zymase.tracer.extending.custom import custom_jvp, custom_vjp
 from zymase.tracer.extending.implicit import implicit
-from zymase.tracer.inspection import Module, code_hlo, code_xla
-from zymase.tracer.interop import from_jax, from_stablehlo, to_jax, to_stablehlo
-from zymase.tracer.trace import within_autodiff, within_compile
+from zymase.tracer.inspect.inspection import Module, code_hlo, code_xla
+from zymase.tracer.inspect.magic import load_ipython_extension as load_ipython_extension
+from zymase.tracer.interop.foreign import from_jax, from_stablehlo, to_jax, to_stablehlo
+from zymase.tracer.jit.compiled import compile
+from zymase.tracer.jit.concrete import ConcreteArray, to_device, to_numpy
+from zymase.tracer.python.control.combinators import cond, while_loop
+from zymase.tracer.python.control.emission import checkpointing
+from zymase.tracer.state.trace import within_autodiff, within_compile
 
 __all__ = [
     "Active",

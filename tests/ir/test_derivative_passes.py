@@ -8,16 +8,16 @@ from ir_tools import tensor
 from rewrite_tools import assert_same_answers, assert_same_program, check_rewrite, function
 
 from zymase.ir import ops
+from zymase.ir.analysis.parts import picked, placed
+from zymase.ir.autodiff.plan.mapped_reads import sink_mapped_reads
+from zymase.ir.autodiff.plan.modes import choose_modes
+from zymase.ir.autodiff.wide.factor import factor_out
+from zymase.ir.autodiff.wide.sweeps import Sweep
 from zymase.ir.interpret import interpret
 from zymase.ir.ops import Activity as A
 from zymase.ir.ops import contract, reduce_sum, reshape, slice_axis
-from zymase.ir.passes.factor import factor_out
-from zymase.ir.passes.mapped_reads import sink_mapped_reads
-from zymase.ir.passes.modes import choose_modes
 from zymase.ir.passes.needed import compute_needed_parts
-from zymase.ir.passes.parts import picked, placed
-from zymase.ir.passes.pipeline import OPTIMIZED, simplify
-from zymase.ir.passes.sweeps import Sweep
+from zymase.ir.pipeline import OPTIMIZED, simplify
 
 V, M = (4,), (4, 4)
 exp, sin, cos = ops.Exp(), ops.Sin(), ops.Cos()

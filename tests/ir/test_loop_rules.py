@@ -6,12 +6,11 @@ import numpy as np
 import pytest
 from ir_tools import derivative_of, op_names, run, type_of
 
-from zymase.ir import ops
+from zymase.ir import ops, pipeline
 from zymase.ir.builder import build
 from zymase.ir.constants import index_constant
 from zymase.ir.interpret import interpret
-from zymase.ir.passes import pipeline
-from zymase.ir.passes.rules import parallel
+from zymase.ir.passes.loops import parallel
 from zymase.ir.verify import verify
 from zymase.runtime.executable import executable_for
 

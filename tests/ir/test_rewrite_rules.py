@@ -5,10 +5,9 @@ import pytest
 from ir_tools import op_names, tensor
 from rewrite_tools import check_rewrite, function
 
-from zymase.ir import ops
+from zymase.ir import ops, pipeline
 from zymase.ir.ops import broadcast, reduce_sum, reshape, select, slice_axis, transpose
-from zymase.ir.passes import pipeline
-from zymase.ir.passes.pipeline import simplify
+from zymase.ir.pipeline import simplify
 
 V, M, CUBE = (4,), (3, 4), (2, 3, 4)
 INTS, FLAGS, AT = tensor(4, dtype=int), tensor(4, dtype=bool), tensor(dtype=int)

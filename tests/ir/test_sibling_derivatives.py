@@ -5,9 +5,9 @@ from ir_tools import tensor
 from rewrite_tools import assert_same_answers, check_rewrite, function
 
 from zymase.ir import ops
+from zymase.ir.autodiff.plan.hoist_derivatives import hoist_derivatives
+from zymase.ir.autodiff.plan.merge_derivatives import merge_derivatives
 from zymase.ir.ops import Activity as A
-from zymase.ir.passes.hoist_derivatives import hoist_derivatives
-from zymase.ir.passes.merge_derivatives import merge_derivatives
 
 V = (3,)
 F = function(lambda a, b: ops.Sin()(a) * b, V, V)

@@ -7,10 +7,10 @@ from rewrite_tools import function
 from test_op_rules import SAMPLES
 
 from zymase.ir import ops
+from zymase.ir.analysis.sparsity.colouring import colour_columns, compress, compress_symmetric
+from zymase.ir.analysis.sparsity.dependence import pattern_of
+from zymase.ir.analysis.sparsity.sets import OverBudget, Pattern
 from zymase.ir.interpret import interpret
-from zymase.ir.sparsity.colouring import colour_columns, compress, compress_symmetric
-from zymase.ir.sparsity.dependence import pattern_of
-from zymase.ir.sparsity.sets import OverBudget, Pattern
 
 
 def dense(pattern):

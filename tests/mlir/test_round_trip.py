@@ -8,10 +8,9 @@ import op_samples
 import pytest
 from ir_tools import derivative_of, run, tensor
 
-from zymase.ir import ops
+from zymase.ir import ops, pipeline
 from zymase.ir.builder import build, inline
 from zymase.ir.errors import IRError
-from zymase.ir.passes import pipeline
 from zymase.ir.printer import print_module
 from zymase.ir.types import ELEMENT_NAMES
 from zymase.ir.verify import verify

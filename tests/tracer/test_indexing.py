@@ -5,7 +5,7 @@ import pytest
 
 import zymase as zy
 from zymase.ir.interpret import interpret
-from zymase.tracer.inspection import traced
+from zymase.tracer.inspect.inspection import traced
 
 
 def interpreted(function):

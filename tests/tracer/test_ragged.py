@@ -6,7 +6,7 @@ from scipy.special import logsumexp
 
 import zymase as zy
 from zymase.ir import ops
-from zymase.tracer.inspection import traced
+from zymase.tracer.inspect.inspection import traced
 
 RNG = np.random.default_rng(0)
 N = 6

@@ -11,12 +11,9 @@ from zymase.ir import interpret, ops
 from zymase.ir.builder import build
 from zymase.ir.core import Value
 from zymase.ir.types import INDEX
-from zymase.tracer import tree
-from zymase.tracer.array import Kind, TracedArray
-from zymase.tracer.capture import calls
-from zymase.tracer.compiled import call_compiled, require_callable
-from zymase.tracer.containers import container_of
-from zymase.tracer.conversion import asarray, value_of
+from zymase.tracer.arrays.array import Kind, TracedArray
+from zymase.tracer.arrays.conversion import asarray, value_of
+from zymase.tracer.arrays.views import read_through
 from zymase.tracer.derivatives.activities import (
     NO_NEED,
     Active,
@@ -37,8 +34,11 @@ from zymase.tracer.derivatives.linearization import (
     like,
     shadow_leaves,
 )
-from zymase.tracer.trace import current_region
-from zymase.tracer.views import read_through
+from zymase.tracer.jit.compiled import call_compiled, require_callable
+from zymase.tracer.objects import tree
+from zymase.tracer.objects.containers import container_of
+from zymase.tracer.python.hooks import calls
+from zymase.tracer.state.trace import current_region
 
 
 def autodiff(mode: Mode, f: Any, /, *arguments: Any) -> tuple[Any, ...]:

@@ -5,13 +5,13 @@ from __future__ import annotations
 import types
 from typing import Any
 
-from zymase.tracer.capture.calls import call
-from zymase.tracer.capture.rewriting import rewritten
-from zymase.tracer.capture.syntax import HOOKS
-from zymase.tracer.capture.watching import watch_function
-from zymase.tracer.containers import Walked
-from zymase.tracer.places import UNSET, variables_of
-from zymase.tracer.trace import active_region
+from zymase.tracer.objects.containers import Walked
+from zymase.tracer.objects.places import UNSET, variables_of
+from zymase.tracer.python.hooks.calls import call
+from zymase.tracer.rewrite.rewriting import rewritten
+from zymase.tracer.rewrite.syntax import HOOKS
+from zymase.tracer.state.trace import active_region
+from zymase.tracer.state.watching import watch_function
 
 
 def is_closure(x: Any) -> bool:

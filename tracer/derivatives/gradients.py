@@ -10,11 +10,8 @@ from typing import Any, TypeAlias
 from zymase.ir import ops
 from zymase.ir.core import Value
 from zymase.ir.types import TensorType
-from zymase.tracer import tree
-from zymase.tracer.array import Kind, TracedArray
-from zymase.tracer.capture import calls
-from zymase.tracer.compiled import call_compiled, require_callable, transformed
-from zymase.tracer.conversion import is_traced, value_of
+from zymase.tracer.arrays.array import Kind, TracedArray
+from zymase.tracer.arrays.conversion import is_traced, value_of
 from zymase.tracer.derivatives.linearization import (
     Arrays,
     Linearization,
@@ -24,6 +21,9 @@ from zymase.tracer.derivatives.linearization import (
     per_argument,
     shadow_leaves,
 )
+from zymase.tracer.jit.compiled import call_compiled, require_callable, transformed
+from zymase.tracer.objects import tree
+from zymase.tracer.python.hooks import calls
 
 Argnums: TypeAlias = int | tuple[int, ...]
 

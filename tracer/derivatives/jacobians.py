@@ -14,11 +14,7 @@ from zymase.ir.core import Value
 from zymase.ir.errors import ActivityError
 from zymase.ir.ops.custom import lacks_forward_mode
 from zymase.ir.types import TensorType, real_dtype
-from zymase.tracer import tree
-from zymase.tracer.array import TracedArray, result
-from zymase.tracer.capture import calls
-from zymase.tracer.checks import check
-from zymase.tracer.compiled import transformed
+from zymase.tracer.arrays.array import TracedArray, result
 from zymase.tracer.derivatives.activities import Mode, require_mode
 from zymase.tracer.derivatives.gradients import (
     Argnums,
@@ -28,6 +24,10 @@ from zymase.tracer.derivatives.gradients import (
     positions,
 )
 from zymase.tracer.derivatives.linearization import bad_activity, differentiable
+from zymase.tracer.jit.compiled import transformed
+from zymase.tracer.objects import tree
+from zymase.tracer.python.hooks import calls
+from zymase.tracer.state.checks import check
 
 Blocks = dict[tuple[int, int], Value]
 """By result and input: a matrix with a row for each element of the one, a column for the other."""

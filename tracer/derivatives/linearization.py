@@ -8,16 +8,16 @@ from dataclasses import dataclass
 from typing import Any
 
 from zymase.ir import ops
+from zymase.ir.analysis.effects import without_effects
 from zymase.ir.core import Function, Value
 from zymase.ir.errors import ActivityError
 from zymase.ir.ops import Activity, Slot
-from zymase.ir.transforms.effects import without_effects
-from zymase.tracer import tree
-from zymase.tracer.array import Kind, TracedArray, result
-from zymase.tracer.compiled import name_of
-from zymase.tracer.conversion import asarray, is_traced
-from zymase.tracer.derivatives.callee import Callee, parameter_like
-from zymase.tracer.trace import Region
+from zymase.tracer.arrays.array import Kind, TracedArray, result
+from zymase.tracer.arrays.conversion import asarray, is_traced
+from zymase.tracer.callees.callee import Callee, parameter_like
+from zymase.tracer.jit.compiled import name_of
+from zymase.tracer.objects import tree
+from zymase.tracer.state.trace import Region
 from zymase.tracer.user_code import located
 
 

@@ -8,13 +8,13 @@ from typing import Any
 
 from zymase.ir import ops
 from zymase.ir.core import Value
-from zymase.tracer import tree
-from zymase.tracer.array import Kind, TracedArray
-from zymase.tracer.capture import calls
-from zymase.tracer.compiled import call_compiled, name_of, require_callable, transformed
-from zymase.tracer.derivatives.callee import Callee
+from zymase.tracer.arrays.array import Kind, TracedArray
+from zymase.tracer.callees.callee import Callee
 from zymase.tracer.derivatives.linearization import Arrays
-from zymase.tracer.trace import Region
+from zymase.tracer.jit.compiled import call_compiled, name_of, require_callable, transformed
+from zymase.tracer.objects import tree
+from zymase.tracer.python.hooks import calls
+from zymase.tracer.state.trace import Region
 from zymase.tracer.user_code import located, refusal
 
 

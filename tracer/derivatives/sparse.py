@@ -11,24 +11,29 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from zymase.ir import ops
+from zymase.ir.analysis.parts import picked
+from zymase.ir.analysis.sparsity.colouring import (
+    Compression,
+    compress,
+    compress_symmetric,
+    long_rows,
+)
+from zymase.ir.analysis.sparsity.dependence import pattern_of
+from zymase.ir.analysis.sparsity.sets import Pattern
+from zymase.ir.autodiff.plan.modes import has_own_rules
 from zymase.ir.builder import build
 from zymase.ir.core import Binding, Value, types_of
 from zymase.ir.interpret import contents
-from zymase.ir.passes.modes import has_own_rules
-from zymase.ir.passes.parts import picked
-from zymase.ir.passes.pipeline import optimized_sweep
-from zymase.ir.sparsity.colouring import Compression, compress, compress_symmetric, long_rows
-from zymase.ir.sparsity.dependence import pattern_of
-from zymase.ir.sparsity.sets import Pattern
+from zymase.ir.pipeline import optimized_sweep
 from zymase.ir.types import INDEX, Array
-from zymase.tracer import tree
-from zymase.tracer.array import TracedArray
-from zymase.tracer.compiled import transformed
-from zymase.tracer.conversion import from_constant, known_value
+from zymase.tracer.arrays.array import TracedArray
+from zymase.tracer.arrays.conversion import from_constant, known_value
 from zymase.tracer.derivatives.gradients import Argnums, Selected, as_float, checked_argnums, grad
 from zymase.tracer.derivatives.linearization import bad_activity
 from zymase.tracer.derivatives.sparse_array import Places, TracedSparseArray
-from zymase.tracer.trace import current_trace, within_compile
+from zymase.tracer.jit.compiled import transformed
+from zymase.tracer.objects import tree
+from zymase.tracer.state.trace import current_trace, within_compile
 
 _WORTH_SPECIALISING = 0.25
 """A captured array of floats shapes the pattern if this share of it is zero."""

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from zymase.ir import ops
-from zymase.ir.sparsity.sets import Pattern
+from zymase.ir.analysis.sparsity.sets import Pattern
 from zymase.ir.types import Array, Shape
-from zymase.tracer import containers
-from zymase.tracer.array import TracedArray
-from zymase.tracer.conversion import asarray, is_traced
-from zymase.tracer.functions.sparse_products import entries_times
+from zymase.tracer.arrays.array import TracedArray
+from zymase.tracer.arrays.conversion import asarray, is_traced
+from zymase.tracer.library.scipy.sparse_products import entries_times
+from zymase.tracer.objects import containers
 from zymase.tracer.user_code import refusal
 
 

@@ -13,15 +13,16 @@ from zymase.ir import ops
 from zymase.ir.errors import TraceError
 from zymase.ir.ops.host import Callback
 from zymase.ir.types import Array, TensorType
-from zymase.tracer import conversion, opaque, tree
-from zymase.tracer.array import Kind, TracedArray, as_kind
-from zymase.tracer.compiled import name_of, require_callable
-from zymase.tracer.concrete import ConcreteArray
+from zymase.tracer.arrays import conversion, opaque
+from zymase.tracer.arrays.array import Kind, TracedArray, as_kind
 from zymase.tracer.extending import operands
 from zymase.tracer.extending.untraced import arrays_reached
-from zymase.tracer.guards import Guards
-from zymase.tracer.places import Element
-from zymase.tracer.trace import current_trace, within_compile
+from zymase.tracer.jit.compiled import name_of, require_callable
+from zymase.tracer.jit.concrete import ConcreteArray
+from zymase.tracer.objects import tree
+from zymase.tracer.objects.places import Element
+from zymase.tracer.state.guards import Guards
+from zymase.tracer.state.trace import current_trace, within_compile
 from zymase.tracer.user_code import located, refusal, user_location
 
 

@@ -12,13 +12,14 @@ import numpy as np
 from zymase.ir.builder import Closure, share_captures
 from zymase.ir.core import Value, types_of
 from zymase.ir.ops.custom import CustomJvp, CustomVjp
-from zymase.tracer import conversion, opaque, tree
-from zymase.tracer.capture import calls
-from zymase.tracer.compiled import name_of, require_callable
+from zymase.tracer.arrays import conversion, opaque
+from zymase.tracer.callees.parts import Definition, current_depth, for_rules, record
 from zymase.tracer.derivatives.activities import ignore_derivatives
 from zymase.tracer.derivatives.linearization import Arrays, bad_activity
 from zymase.tracer.extending import operands
-from zymase.tracer.extending.parts import Definition, current_depth, for_rules, record
+from zymase.tracer.jit.compiled import name_of, require_callable
+from zymase.tracer.objects import tree
+from zymase.tracer.python.hooks import calls
 from zymase.tracer.user_code import is_library, located, refusal
 
 P = ParamSpec("P")

@@ -11,20 +11,21 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from zymase.ir import ops
+from zymase.ir.analysis.sparsity.dependence import pattern_of
+from zymase.ir.analysis.sparsity.sets import OverBudget
 from zymase.ir.builder import Closure, build, closure, inline, share_captures
 from zymase.ir.core import Function, Value, types_of
 from zymase.ir.ops import Activity
 from zymase.ir.ops.custom import Root
-from zymase.ir.sparsity.dependence import pattern_of
-from zymase.ir.sparsity.sets import OverBudget
 from zymase.ir.types import DType, TensorType, real_dtype
-from zymase.tracer import opaque, tree
-from zymase.tracer.array import Kind, TracedArray
-from zymase.tracer.capture import calls
-from zymase.tracer.compiled import name_of, require_callable
+from zymase.tracer.arrays import opaque
+from zymase.tracer.arrays.array import Kind, TracedArray
+from zymase.tracer.callees.parts import Definition, current_depth, record
 from zymase.tracer.derivatives.linearization import bad_activity
 from zymase.tracer.extending import operands
-from zymase.tracer.extending.parts import Definition, current_depth, record
+from zymase.tracer.jit.compiled import name_of, require_callable
+from zymase.tracer.objects import tree
+from zymase.tracer.python.hooks import calls
 
 F = TypeVar("F", bound=Callable[..., Any])
 _ANALYSIS_BUDGET = 3e7

@@ -9,13 +9,14 @@ from typing import Any
 
 from zymase.ir import ops
 from zymase.ir.core import Value
-from zymase.tracer import conversion, opaque, tree
-from zymase.tracer.array import TracedArray
-from zymase.tracer.capture.syntax import HOOKS, is_rewritten
-from zymase.tracer.containers import Container, container_of
+from zymase.tracer.arrays import conversion, opaque
+from zymase.tracer.arrays.array import TracedArray
 from zymase.tracer.derivatives.linearization import Arrays, bad_activity, like
-from zymase.tracer.places import UNSET, Attribute, Place, variables_of
-from zymase.tracer.trace import current_trace
+from zymase.tracer.objects import tree
+from zymase.tracer.objects.containers import Container, container_of
+from zymase.tracer.objects.places import UNSET, Attribute, Place, variables_of
+from zymase.tracer.rewrite.syntax import HOOKS, is_rewritten
+from zymase.tracer.state.trace import current_trace
 
 
 class _Closure(Container):

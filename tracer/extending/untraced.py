@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from zymase.ir.types import Array
-from zymase.tracer.capture.watching import watch_reachable
-from zymase.tracer.compiled import name_of
-from zymase.tracer.guards import Guards
-from zymase.tracer.trace import current_trace
+from zymase.tracer.jit.compiled import name_of
+from zymase.tracer.state.guards import Guards
+from zymase.tracer.state.trace import current_trace
+from zymase.tracer.state.watching import watch_reachable
 from zymase.tracer.user_code import is_library, refusal
 
 

@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from zymase.ir import ops
+from zymase.ir.analysis.activity import dependents
 from zymase.ir.builder import closure, inline
 from zymase.ir.core import Function, Value
 from zymase.ir.errors import IRError
 from zymase.ir.passes.dead_code import remove_dead_code
-from zymase.ir.transforms.activity import dependents
 from zymase.ir.types import COUNTER, INDEX
 from zymase.runtime.mlir.node import Node
 

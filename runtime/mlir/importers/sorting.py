@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from zymase.ir import ops
+from zymase.ir.analysis.activity import dependents
 from zymase.ir.builder import Closure
 from zymase.ir.core import Value
-from zymase.ir.transforms.activity import dependents
 from zymase.ir.types import INDEX
 from zymase.runtime.mlir.importers import bodies
 from zymase.runtime.mlir.importers.elementwise import total_order

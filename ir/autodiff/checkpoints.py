@@ -1,0 +1,189 @@
+"""Schedules for reversing a loop, which trade memory for trips made again."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from zymase.ir import ops
+from zymase.ir.autodiff.loop_adjoint import LoopAdjoint, Values
+from zymase.ir.constants import constant, index_constant, zeros
+from zymase.ir.core import Value
+from zymase.ir.types import COUNTER, TensorType
+
+TAPE_BUDGET = 256 * 2**20
+"""The bytes that one loop may store for its reverse sweep, unless the user sets a policy."""
+OPEN_ENDED_PERIOD = 64
+OPEN_ENDED_SLOTS = 16
+"""The segment length and the checkpoints of a loop whose trip count has no known bound."""
+
+_START = index_constant(0)
+
+
+@dataclass
+class Taped:
+    """Stores what every trip needs."""
+
+    loop: LoopAdjoint
+    bound: int
+
+    @property
+    def record_types(self) -> list[TensorType]:
+        return self.loop.tape_types(self.bound)
+
+    def forward(self, count: Value, state: Values, invariants: Values) -> Values:
+        return self.loop.tape(_START, count, state, invariants, self.bound, quietly=False)
+
+    def backward(
+        self, count: Value, state: Values, invariants: Values, records: Values, seeds: Values
+    ) -> Values:
+        return self.loop.unwind(_START, count, records, invariants, seeds, self.bound)
+
+
+@dataclass
+class _Segmented:
+    """Cuts the trips into segments of `period`, and tapes one segment at a time."""
+
+    loop: LoopAdjoint
+    period: int
+    slots: int
+
+    def segments(self, count: Value) -> Value:
+        return (ops.maximum(count, 0) + (self.period - 1)) / self.period
+
+    def span(self, segment: Value, count: Value) -> tuple[Value, Value]:
+        first = segment * self.period
+        if count.constant is not None and count.constant % self.period == 0 or self.period == 1:
+            return first, index_constant(self.period)
+        return first, ops.minimum(count - first, self.period)
+
+    def reverse_segment(
+        self, segment: Value, count: Value, state: Values, invariants: Values, seeds: Values
+    ) -> list[Value]:
+        first, length = self.span(segment, count)
+        taped = self.loop.tape(first, length, state, invariants, self.period, quietly=True)
+        return self.loop.unwind(first, length, taped[len(state) :], invariants, seeds, self.period)
+
+    @property
+    def slot_types(self) -> list[TensorType]:
+        return [type.stacked(self.slots) for type in self.loop.body.result_types]
+
+
+def _store(slots: Values, position: Value, state: Values) -> list[Value]:
+    return [ops.with_row(slot, position, x) for slot, x in zip(slots, state, strict=True)]
+
+
+def _load(slots: Values, position: Value) -> list[Value]:
+    return [ops.row(slot, position) for slot in slots]
+
+
+class EverySegment(_Segmented):
+    """Has a slot for the state at the start of each segment. Makes each trip twice."""
+
+    @property
+    def record_types(self) -> list[TensorType]:
+        return self.slot_types
+
+    def forward(self, count: Value, state: Values, invariants: Values) -> Values:
+        size = len(state)
+
+        def step(segment: Value, *now: Value) -> list[Value]:
+            first, length = self.span(segment, count)
+            after = self.loop.advance(first, length, now[:size], invariants, self.period, False)
+            return [*after, *_store(now[size:], segment, now[:size])]
+
+        start = [*state, *map(zeros, self.slot_types)]
+        return ops.for_loop(self.segments(count), step, start, self.slots)
+
+    def backward(
+        self, count: Value, state: Values, invariants: Values, records: Values, seeds: Values
+    ) -> Values:
+        total = self.segments(count)
+
+        def step(done: Value, *carried: Value) -> list[Value]:
+            segment = total - 1 - done
+            return self.reverse_segment(
+                segment, count, _load(records, segment), invariants, carried
+            )
+
+        return ops.for_loop(total, step, seeds, self.slots)
+
+
+class BinomialSegments(_Segmented):
+    """Reverses any number of segments with a fixed stack of slots, placed as in Griewank's revolve.
+
+    With `s` slots, `comb(s + r, s)` segments take at most `r` repeats of each.
+    """
+
+    @property
+    def record_types(self) -> list[TensorType]:
+        return []
+
+    def forward(self, count: Value, state: Values, invariants: Values) -> Values:
+        return self.loop.advance(_START, count, state, invariants, quietly=False)
+
+    def backward(
+        self, count: Value, state: Values, invariants: Values, records: Values, seeds: Values
+    ) -> Values:
+        total, size = self.segments(count), len(state)
+
+        def advance(segment: Value, segments: Value, now: Values) -> list[Value]:
+            return self.loop.advance(segment * self.period, segments * self.period, now, invariants)
+
+        def step(done: Value, top: Value, marks: Value, *rest: Value) -> list[Value]:
+            target = total - 1 - done
+
+            def can_push(top: Value, marks: Value, *_: Value) -> list[Value]:
+                return [(ops.row(marks, top) < target) & (top < self.slots - 1)]
+
+            def push(top: Value, marks: Value, *stack: Value) -> list[Value]:
+                mark = ops.row(marks, top)
+                stride = _binomial_stride(target + 1 - mark, self.slots - top)
+                reached = advance(mark, stride, _load(stack, top))
+                return [top + 1, *_store([marks, *stack], top + 1, [mark + stride, *reached])]
+
+            top, marks, *stack = ops.while_loop(can_push, push, [top, marks, *rest[:size]])
+            mark = ops.row(marks, top)
+            start = advance(mark, target - mark, _load(stack, top))
+            carried = self.reverse_segment(target, count, start, invariants, rest[size:])
+            return [ops.select(mark.eq(target), top - 1, top), marks, *stack, *carried]
+
+        stack = _store(list(map(zeros, self.slot_types)), _START, state)
+        marks = zeros(COUNTER.stacked(self.slots))
+        return ops.for_loop(total, step, [_START, marks, *stack, *seeds])[2 + size :]
+
+
+def _binomial_stride(length: Value, slots: Value) -> Value:
+    """How far to go before the next checkpoint, with `slots` counting the one at the start."""
+    todo, room = ops.convert(length, np.float64), ops.convert(slots, np.float64)
+    repeats, reach = ops.while_loop(
+        lambda repeats, reach: [reach < todo],
+        lambda repeats, reach: [repeats + 1, reach * (room + repeats + 1) / (repeats + 1)],
+        [constant(0.0), constant(1.0)],
+    )
+    beyond = ops.convert(ops.RoundEven()(reach * room / (room + repeats)), length.dtype)
+    return ops.minimum(ops.maximum(length - beyond, 1), length - 1)
+
+
+def choose_schedule(
+    loop: LoopAdjoint, bound: int | None, policy: ops.Policy
+) -> Taped | EverySegment | BinomialSegments:
+    """Without a `bound`, the schedule needs no records from the forward sweep."""
+    trip_bytes, state_bytes = max(loop.trip_bytes, 1), max(loop.state_bytes, 1)
+    slots = max(TAPE_BUDGET // 2 // state_bytes, 2)
+    period = max(TAPE_BUDGET // 2 // trip_bytes, 1)
+    if isinstance(policy, ops.Binomial):
+        return BinomialSegments(loop, 1, policy.slots)
+    if bound is None:
+        period = policy.period if policy else min(period, OPEN_ENDED_PERIOD)
+        return BinomialSegments(loop, period, min(slots, OPEN_ENDED_SLOTS))
+    if policy is None and bound * loop.trip_bytes <= TAPE_BUDGET or bound <= 1:
+        return Taped(loop, bound)
+    balanced = math.isqrt(bound * state_bytes // trip_bytes) + 1
+    period = min(policy.period if policy else min(period, balanced), bound)
+    segments = -(-bound // period)
+    if policy is not None or segments <= slots:
+        return EverySegment(loop, period, segments)
+    return BinomialSegments(loop, period, slots)

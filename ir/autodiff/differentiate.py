@@ -1,0 +1,151 @@
+"""Expanding the enzyme ops, innermost first."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import TypeAlias
+
+from zymase.ir import ops
+from zymase.ir.analysis.activity import Flags
+from zymase.ir.autodiff.forward import push_forward
+from zymase.ir.autodiff.plan.jacobians import expand_jacobians
+from zymase.ir.autodiff.reverse import pull_back
+from zymase.ir.autodiff.wide.factor import factor_out
+from zymase.ir.autodiff.wide.sweeps import Sweep
+from zymase.ir.batching import vectorize
+from zymase.ir.builder import build, inline, replay
+from zymase.ir.core import Function, Instruction, Value
+from zymase.ir.ops import Slot
+from zymase.ir.ops.tangent import Tangent, value_of, zeros_are_strong
+from zymase.ir.passes.driver import rewrite
+from zymase.ir.passes.finish_rules import finish_rules
+from zymase.ir.passes.simplify import smooth
+from zymase.ir.types import TensorType
+
+Pass: TypeAlias = Callable[[Function], Function]
+
+
+def differentiate(function: Function, post_passes: Pass, structured: bool = False) -> Function:
+    """A function without enzyme ops or calls.
+
+    Each generated function goes through `post_passes` before an outer derivative sees it. If
+    `structured`, wide derivatives make use of what is known of their seeds and their readers.
+    """
+    return _drop_markers(finish_rules(Expander(post_passes, structured).expand(function)))
+
+
+def _drop_markers(function: Function) -> Function:
+    def visit(instruction: Instruction, operands: list[Value]) -> Sequence[Value] | None:
+        op = instruction.op
+        if op.regions:
+            return op.with_regions(*map(_drop_markers, op.regions)).emit(*operands)
+        return operands if isinstance(op, ops.IgnoreDerivatives) else None
+
+    marked = any(isinstance(each.op, ops.IgnoreDerivatives) for each in function.walk())
+    return replay(function, visit) if marked else function
+
+
+class Expander:
+    def __init__(self, post_passes: Pass, structured: bool) -> None:
+        self._structured = structured
+        self._sweeps: dict[ops.Derivative, Sweep] = {}
+        self._post_passes = post_passes
+        self._generated: dict[object, Function] = {}
+
+    def expand(self, function: Function) -> Function:
+        if not any(isinstance(each.op, ops.EnzymeOp | ops.Call) for each in function.walk()):
+            return function
+        if self._structured:
+            function = expand_jacobians(function, self)
+        return replay(function, self._visit)
+
+    def sweep(self, op: ops.Derivative) -> Sweep:
+        op = replace(op, width=1)
+        if op not in self._sweeps:
+            primals, shadows = op.callee.parameter_types, op.shadowed()[0]
+            types = [(shadows if is_shadow else primals)[n] for n, is_shadow in op.operand_slots]
+            takes = [slot.is_shadow for slot in op.operand_slots]
+            gives = [slot.is_shadow for slot in op.result_slots]
+            self._sweeps[op] = self.sweep_of(self._derivative(op, types), takes, gives)
+        return self._sweeps[op]
+
+    def sweep_of(self, function: Function, takes: Flags, gives: Flags) -> Sweep:
+        function = self._callee(function)
+        if self._structured:
+            function = self._post_passes(factor_out(function, takes))
+        return Sweep(function, takes, gives)
+
+    def _visit(self, instruction: Instruction, operands: list[Value]) -> Sequence[Value] | None:
+        match op := instruction.op:
+            case ops.Call():
+                return inline(op.callee, operands, self._visit)
+            case ops.Derivative():
+                return inline(self._derivative(op, [x.type for x in operands]), operands)
+            case ops.Batch():
+                return self._batch(self._callee(op.callee), op.batch_shape, operands)
+            case ops.RegionOp():
+                return op.with_regions(*map(self.expand, op.regions)).emit(*operands)
+        return None
+
+    def _callee(self, function: Function) -> Function:
+        if function not in self._generated:
+            expanded = self.expand(function)
+            self._generated[function] = (
+                function if expanded is function else self._post_passes(expanded)
+            )
+        return self._generated[function]
+
+    def _derivative(self, op: ops.Derivative, types: Sequence[TensorType]) -> Function:
+        if op not in self._generated:
+            body = self._narrow(op) if op.width == 1 else self._wide(op)
+            self._generated[op] = self._post_passes(build(body, types, f"d_{op.callee.name}"))
+        return self._generated[op]
+
+    def _wide(self, op: ops.Derivative) -> ops.Body:
+        """The derivative of width one, batched over its shadows."""
+        sweep = self.sweep(op)
+        return lambda *xs: vectorize(sweep.function, op.width, sweep.takes, xs, sweep.gives)
+
+    def _narrow(self, op: ops.Derivative) -> ops.Body:
+        callee = rewrite(self._callee(op.callee), smooth.rules)
+        seeded, derived = op.shadowed()
+        wanted = [Slot(n, True) in set(op.result_slots) for n in range(len(derived))]
+
+        def body(*operands: Value) -> list[Value]:
+            primals, _ = op.split_operands(operands)
+            pairs = zip(op.operand_slots, operands, strict=True)
+            given = {slot.position: Tangent(x) for slot, x in pairs if slot.is_shadow}
+            seeds = [given.get(n) for n in range(len(seeded))]
+            with zeros_are_strong(op.strong_zero):
+                if isinstance(op, ops.ForwardDiff):
+                    results, shadows = push_forward(callee, primals, seeds, wanted)
+                else:
+                    results, shadows = pull_back(callee, primals, wanted, seeds)
+            return [
+                value_of(shadows[n], derived[n]) if is_shadow else results[n]
+                for n, is_shadow in op.result_slots
+            ]
+
+        return body
+
+    def _batch(
+        self, callee: Function, shape: tuple[int, ...], operands: Sequence[Value]
+    ) -> Sequence[Value]:
+        if not shape:
+            return inline(callee, operands)
+        if len(shape) > 1:
+            inner = [x.type.with_shape(x.shape[1:]) for x in operands]
+            callee = build(lambda *xs, whole=callee: self._batch(whole, shape[1:], xs), inner)
+        rows = [_repeated_row(operand) for operand in operands]
+        arguments = [x if row is None else row for x, row in zip(operands, rows, strict=True)]
+        batched = [row is None for row in rows]
+        return vectorize(callee, shape[0], batched, arguments, [True] * len(callee.results))
+
+
+def _repeated_row(x: Value) -> Value | None:
+    """What `x` repeats along its leading axis. `enzyme.batch` has no other way to share a value."""
+    source = ops.as_broadcast(x)
+    if source is None or 0 in source[1]:
+        return None
+    return ops.broadcast(source[0], x.shape[1:], [axis - 1 for axis in source[1]])

@@ -1,0 +1,1 @@
+"""Choosing which derivative to take, before any is expanded."""

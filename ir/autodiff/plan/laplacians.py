@@ -1,0 +1,171 @@
+"""The diagonal of a Hessian is a second forward derivative along each axis, and needs no more.
+
+Its trace is the sum of those, which linearity lets the sweep take as it goes: what is carried is
+the value, the Jacobian and the Laplacian.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from zymase.ir import ops
+from zymase.ir.analysis.parts import picked
+from zymase.ir.analysis.reads import Reads, Selection, origin
+from zymase.ir.analysis.sparsity.colouring import UNSEEDED
+from zymase.ir.autodiff.plan.modes import along, can_go_forward, mixes_at_once
+from zymase.ir.autodiff.wide.seeds import seeded_columns
+from zymase.ir.autodiff.wide.sweeps import Derivatives
+from zymase.ir.builder import build, inline
+from zymase.ir.core import Function, Instruction, Value
+from zymase.ir.ops import Activity, Slot
+from zymase.ir.passes.dead_code import remove_dead_code
+from zymase.ir.types import Array, other_axes
+
+
+def second_derivatives(
+    op: ops.Derivative,
+    primals: Sequence[Value],
+    selections: Sequence[Selection],
+    reads: Reads,
+    derivatives: Derivatives,
+) -> Mapping[Value, Value] | None:
+    """New values for the `selections` of `op`, if they are all unmixed second derivatives."""
+    seeded = [slot.position for slot in op.operand_slots if slot.is_shadow]
+    if not isinstance(op, ops.ForwardDiff) or len(seeded) != 1:
+        return None
+    outputs = [op.callee.results[slot.position] for slot in op.result_slots if slot.is_shadow]
+    origins = [origin(outputs[each.shadow], each.elements) for each in selections]
+    source, x = origins[0][0], op.callee.parameters[seeded[0]]
+    inner = next((each for each in op.callee.instructions if source in each.results), None)
+    if inner is None or any(value is not source for value, _ in origins):
+        return None
+    if any(each.op.has_effects and each is not inner for each in op.callee.instructions):
+        return None
+    components = []
+    for selection, (_, positions) in zip(selections, origins, strict=True):
+        entries = _entries(inner, source, x.size, positions)
+        if entries is None or not np.array_equal(entries[0], selection.columns):
+            return None
+        components.append(entries[1])
+
+    used = np.unique(np.concatenate([each.columns for each in selections]))
+    colours = np.full(x.size, UNSEEDED)
+    colours[used] = np.arange(len(used))
+    pairs = list(zip(selections, components, strict=True))
+    traces = [trace for pair in pairs if (trace := _as_trace(*pair, used, reads))]
+    if len(traces) < len(pairs):
+        traces = _as_terms(pairs, used, reads)
+    summed = bool(traces)
+    if isinstance(inner.op, ops.AutoDiff) and not (summed and len(used) == x.size):
+        # A whole trace is not finite anyway if any one element is singular.
+        position = inner.op.result_slots[source.index].position
+        if not mixes_at_once(inner.op.callee, position):
+            return None
+    first = _first_derivative(op.callee, inner, source, x)
+    second = ops.ForwardDiff(
+        first, (*op.activity, Activity.CONST), (Activity.DUP_NO_NEED,), 1, op.strong_zero
+    )
+    types = [*op.callee.parameter_types, x.type]
+    twice = build(lambda *xs: second.apply(xs, xs[-1:]).values(), types, op.callee.name)
+    sweep = derivatives.sweep_of(twice, [*[False] * len(primals), True], [True])
+    (result,) = sweep.run(primals, colours, summed)
+    if summed:
+        return {value: picked(result, places) for value, places in traces}
+    size = first.results[0].size
+    return {
+        each.value: picked(result, (colours[each.columns] * size + own).reshape(each.value.shape))
+        for each, own in pairs
+    }
+
+
+def _entries(
+    inner: Instruction, source: Value, size: int, positions: Array
+) -> tuple[Array, Array] | None:
+    """If `source` is a Jacobian in an input of `size`: the input and output of these elements."""
+    op = inner.op
+    if not isinstance(op, ops.Derivative) or not op.result_slots[source.index].is_shadow:
+        return None
+    if can_go_forward(op) and source.size == op.width * size:
+        return positions % size, positions // size
+    if not isinstance(op, ops.ForwardDiff) or (columns := seeded_columns(inner)) is None:
+        return None
+    if [seed.size for seed in op.split_operands(inner.operands)[1]] != [op.width * size]:
+        return None
+    directions, outputs = np.divmod(positions, source.size // op.width)
+    return columns[directions], outputs
+
+
+def _first_derivative(callee: Function, inner: Instruction, source: Value, x: Value) -> Function:
+    """From the callee's parameters and a direction, to the Jacobian `source` along it."""
+    op = inner.op
+    assert isinstance(op, ops.Derivative)
+    before = callee.instructions[: callee.instructions.index(inner)]
+    prelude = remove_dead_code(Function(callee.parameters, before, inner.operands))
+    slot: Slot = op.result_slots[source.index]
+
+    def body(*arguments: Value) -> list[Value]:
+        operands = inline(prelude, arguments[:-1])
+        primals, seeds = op.split_operands(operands)
+        is_reverse = isinstance(op, ops.AutoDiff)
+        shape = primals[slot.position].shape if is_reverse else seeds[0].shape[1:]
+        dtype = source.dtype if is_reverse else seeds[0].dtype
+        direction = ops.convert(ops.reshape(arguments[-1], shape), dtype)
+        if isinstance(op, ops.AutoDiff):
+            return [along(op, operands, slot.position, direction)[slot]]
+        return [replace(op, width=1).apply(primals, [direction])[slot]]
+
+    return build(body, [*callee.parameter_types, x.type], callee.name)
+
+
+def _as_trace(
+    selection: Selection, components: Array, used: Array, reads: Reads
+) -> tuple[Value, Array] | None:
+    """The sum of `selection` over the `used` directions, and each element's component."""
+    value, reader = selection.value, reads.only_reader(selection.value)
+    if reader is None or not isinstance(reader.op, ops.ReduceSum):
+        return None
+    (total,), axes = reader.results, reader.op.axes
+    if value.size != total.size * len(used):
+        return None
+    columns, components = (
+        each.reshape(value.shape)
+        .transpose(*other_axes(value.ndim, axes), *axes)
+        .reshape(-1, len(used))
+        for each in (selection.columns, components)
+    )
+    if (np.sort(columns) != used).any() or (components != components[:, :1]).any():
+        return None
+    return total, components[:, 0].reshape(total.shape)
+
+
+def _as_terms(
+    pairs: Sequence[tuple[Selection, Array]], used: Array, reads: Reads
+) -> list[tuple[Value, Array]]:
+    """The same for a sum that is written out, with one selection for each direction.
+
+    The first term stands for the sum. The others, which are left out, become zero.
+    """
+    (first, components), ends = pairs[0], set()
+    if sorted(int(each.columns.max(initial=-1)) for each, _ in pairs) != used.tolist():
+        return []
+    for each, own in pairs:
+        if (
+            each.value.shape != first.value.shape
+            or np.ptp(each.columns)
+            or (own != components).any()
+        ):
+            return []
+        ends.add(_sum_of(each.value, reads))
+    return [(first.value, components.reshape(first.value.shape))] if len(ends) == 1 else []
+
+
+def _sum_of(term: Value, reads: Reads) -> tuple[Value, bool]:
+    """The last sum that `term` goes into and nowhere else, and whether it is subtracted there."""
+    is_subtracted = False
+    while (reader := reads.only_reader(term)) and isinstance(reader.op, ops.Add | ops.Subtract):
+        is_subtracted ^= isinstance(reader.op, ops.Subtract) and term is reader.operands[1]
+        (term,) = reader.results
+    return term, is_subtracted

@@ -1,0 +1,99 @@
+"""Reverse mode through a branch or a loop."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+
+from zymase.ir import ops
+from zymase.ir.analysis.activity import Flags, loop_sources
+from zymase.ir.autodiff.checkpoints import choose_schedule
+from zymase.ir.autodiff.loop_adjoint import LoopAdjoint
+from zymase.ir.autodiff.packing import forms, join, pack, unpack
+from zymase.ir.autodiff.reverse import Augmented, Pullback
+from zymase.ir.builder import inline
+from zymase.ir.constants import index_constant, zeros
+from zymase.ir.core import Function, Value, types_of
+from zymase.ir.ops.base import Tangents
+from zymase.ir.types import COUNTER
+
+
+def region_adjoint(
+    op: ops.If | ops.Loop, operands: Sequence[Value], wanted: Flags, cotangents: Tangents
+) -> tuple[Tangents, Augmented]:
+    """`cotangents` are those of the results, then those that the invariants have so far."""
+    if isinstance(op, ops.If):
+        return _branch(op, operands, wanted, cotangents)
+    sources = loop_sources(op, wanted, smooth=True)
+    if isinstance(op, ops.For):
+        return _counted(op, operands, sources, cotangents)
+    assert isinstance(op, ops.While)
+    return _uncounted(op, operands, sources, cotangents)
+
+
+def _branch(
+    op: ops.If, operands: Sequence[Value], wanted: Flags, cotangents: Tangents
+) -> tuple[Tangents, Augmented]:
+    def split(arm: Function) -> Pullback:
+        extended = arm.returning([*arm.results, *arm.parameters])
+        pullback = Pullback(extended, wanted[1:], forms(cotangents))
+        pullback.economize([False] * len(arm.parameters))
+        pullback.keep_only_results()
+        return pullback
+
+    arms = split(op.on_true), split(op.on_false)
+    records = [[Value(value.type) for value in arm.stored] for arm in arms]
+    layout = join(arms[0].layout, arms[1].layout)
+    count = len(op.on_true.results)
+
+    def run(inputs: Sequence[Value]) -> Sequence[Value]:
+        def forward(side: int) -> list[Value]:
+            values = arms[side].forward(inputs[1:])
+            own = values[count + len(inputs) - 1 :]
+            blank = [zeros(record.type) for record in records[1 - side]]
+            return [*values[:count], *(blank + own if side else own + blank)]
+
+        return ops.branch(inputs[0], *(functools.partial(forward, side) for side in (0, 1)))
+
+    def backward(side: int) -> list[Value]:
+        gradients = arms[side].backward(operands[1:], records[side], cotangents)
+        return pack(gradients, types_of(operands[1:]), layout)
+
+    packed = ops.branch(operands[0], *(functools.partial(backward, side) for side in (0, 1)))
+    return [None, *unpack(packed, layout)], Augmented(run, [*records[0], *records[1]])
+
+
+def _counted(
+    op: ops.For, operands: Sequence[Value], sources: Flags, cotangents: Tangents
+) -> tuple[Tangents, Augmented]:
+    loop = LoopAdjoint(op.body, sources, cotangents)
+    schedule = choose_schedule(loop, op.bound, op.policy)
+    records = [Value(type) for type in schedule.record_types]
+    stop = op.state.stop
+
+    def run(inputs: Sequence[Value]) -> Sequence[Value]:
+        return schedule.forward(inputs[0], inputs[op.state], inputs[stop:])
+
+    packed = schedule.backward(
+        operands[0], operands[op.state], operands[stop:], records, loop.seeds
+    )
+    return [None, *unpack(packed, loop.layout)], Augmented(run, records)
+
+
+def _uncounted(
+    op: ops.While, operands: Sequence[Value], sources: Flags, cotangents: Tangents
+) -> tuple[Tangents, Augmented]:
+    """Count the trips, and then reverse as many."""
+    size, count = op.state_size, Value(COUNTER)
+    body = op.body.taking([Value(COUNTER), *op.body.parameters])
+    loop = LoopAdjoint(body, [False, *sources], cotangents)
+
+    def run(inputs: Sequence[Value]) -> Sequence[Value]:
+        def step(*state: Value) -> list[Value]:
+            return [*inline(op.body, [*state[:size], *inputs[size:]]), state[size] + 1]
+
+        return ops.loop_like(op, inputs, step, [*inputs[:size], index_constant(0)])
+
+    schedule = choose_schedule(loop, None, op.policy)
+    packed = schedule.backward(count, operands[:size], operands[size:], [], loop.seeds)
+    return unpack(packed, loop.layout), Augmented(run, [count])

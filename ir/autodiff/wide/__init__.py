@@ -1,0 +1,1 @@
+"""Running a derivative over many directions at once."""

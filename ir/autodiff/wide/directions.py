@@ -1,0 +1,180 @@
+"""Batching over directions, which skips known zeros and sums as early as linearity allows."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import compress
+from typing import NamedTuple
+
+from zymase.ir import ops
+from zymase.ir.analysis.activity import Flags, dependents, loop_sources
+from zymase.ir.analysis.linearity import linear_operands
+from zymase.ir.autodiff.wide.layers import LayerRules, Layers, total
+from zymase.ir.batching import vectorize
+from zymase.ir.builder import inline
+from zymase.ir.core import Function, Instruction, Value
+
+
+class _Needs(NamedTuple):
+    varied: set[Value]
+    """The values that differ between the directions."""
+    apart: set[Value]
+    """Those that are needed for each direction."""
+    collapsed: set[Value]
+    """Those of which only the sum is computed."""
+    layered: dict[Value, Layers]
+    """Those that have been emitted as layers too. What is not read of either form dies."""
+
+
+def _needs(function: Function, takes: Flags, gives_apart: Flags) -> _Needs:
+    varied = dependents(function, takes, smooth=False)
+    apart, collapsed = set(compress(function.results, gives_apart)), set[Value]()
+    for op, operands, results, _ in reversed(function.instructions):
+        flags = [x in varied for x in operands]
+        wanted = [y in apart or not y.type.inexact for y in results]
+        if not any(flags):
+            continue
+        if isinstance(op, ops.For) and (inner := _loop_needs(op, flags, wanted)):
+            states = zip(results, op.body.parameters[op.state], strict=True)
+            collapsed.update(y for y, x in states if y in varied and x not in inner.apart)
+            pairs = zip(operands, op.body.parameters, strict=True)
+            apart.update(operand for operand, x in pairs if x in inner.apart)
+            continue
+        is_sum, linear = wanted == [False], linear_operands(op, flags)
+        if is_sum and (linear or isinstance(op, ops.DotGeneral)):
+            collapsed.update(results)
+        if not (is_sum and linear):
+            apart.update(operands)
+    return _Needs(varied, apart, collapsed, {})
+
+
+def _loop_needs(op: ops.For, flags: Flags, wanted: Flags) -> _Needs | None:
+    """Those of the body, if all directions make the same trips."""
+    if flags[0]:
+        return None
+    takes, state = loop_sources(op, flags, smooth=False), op.body.parameters[op.state]
+    while True:
+        needs = _needs(op.body, takes, wanted)
+        needs.apart.update(compress(state, wanted))
+        if (now := [x in needs.apart for x in state]) == wanted:
+            break
+        wanted = now
+    invariants = op.body.parameters[op.state.stop :]
+    needs.apart.update(invariants)
+    needs.collapsed.update(x for x in state if x in needs.varied and x not in needs.apart)
+    return needs
+
+
+@dataclass(frozen=True)
+class Directions:
+    width: int
+    summed: bool
+
+    def run(
+        self,
+        function: Function,
+        takes: Flags,
+        gives: Flags,
+        arguments: Sequence[Value],
+        layered: Mapping[Value, Layers] | None = None,
+    ) -> list[Value]:
+        """The flagged parameters have a leading axis, and so have the results unless `summed`.
+
+        `layered` has another form for some of those parameters, which is used where it saves work.
+        """
+        needs = _needs(function, takes, [not self.summed] * len(gives))
+        needs.layered.update(layered or {})
+        results = self._emit(function, needs, arguments)
+        return [
+            self._widened(needs, old, new, self.summed) if flag else new
+            for old, new, flag in zip(function.results, results, gives, strict=True)
+        ]
+
+    def _widened(self, needs: _Needs, old: Value, new: Value, summed: bool = True) -> Value:
+        """`new` for each direction, or summed over them."""
+        if not summed:
+            return new if old in needs.varied else ops.repeated(new, self.width)
+        if old not in needs.varied:
+            return new if new.splat == 0 else new * self.width
+        if old in needs.collapsed:
+            return new
+        return total(needs.layered[old]) if old in needs.layered else ops.reduce_sum(new, [0])
+
+    def _emit(self, function: Function, needs: _Needs, arguments: Sequence[Value]) -> list[Value]:
+        def visit(instruction: Instruction, operands: list[Value]) -> Sequence[Value] | None:
+            op, old, results, _ = instruction
+            flags = [x in needs.varied for x in old]
+            if not any(flags):
+                return None
+            if isinstance(op, ops.For):
+                wanted = [y in needs.apart or not y.type.inexact for y in results]
+                if inner := _loop_needs(op, flags, wanted):
+                    return self._loop(instruction, needs, inner, operands)
+            if results and results[0] in needs.collapsed:
+                sum_of = functools.partial(self._widened, needs)
+                return _summed(instruction, flags, operands, sum_of)
+            if (dense := self._by_layers(instruction, needs, operands)) is not None:
+                return [dense]
+            if not op.regions:
+                return op.vectorize(self.width, flags, operands)
+            parameters = tuple(Value(x.type) for x in old)
+            alone = Function(parameters, [instruction._replace(operands=parameters)], results)
+            return vectorize(
+                alone, self.width, flags, operands, [y in needs.varied for y in results]
+            )
+
+        return inline(function, arguments, visit)
+
+    def _by_layers(
+        self, instruction: Instruction, needs: _Needs, operands: Sequence[Value]
+    ) -> Value | None:
+        """Note the layers of the result, if it has any. Gives it too, if they lead there sooner."""
+        op, old, results, _ = instruction
+        rules, layered = LayerRules(self.width), needs.layered
+        if isinstance(op, ops.ScatterAdd) and old[1] in layered and old[2] not in needs.varied:
+            before = self._widened(needs, old[0], operands[0], summed=False)
+            return rules.added_at(op, before, layered[old[1]], operands[2])
+        if not isinstance(op, ops.SingleOp) or any(x not in layered for x in needs.varied & {*old}):
+            return None
+        given = [layered.get(*pair) for pair in zip(old, operands, strict=True)]
+        layers, dense = rules.through(op, given, results[0].type)
+        if layers is not None:
+            layered[results[0]] = layers
+        return dense
+
+    def _loop(
+        self, instruction: Instruction, outer: _Needs, inner: _Needs, operands: Sequence[Value]
+    ) -> list[Value]:
+        op = instruction.op
+        assert isinstance(op, ops.For)
+
+        def as_state(needs: _Needs, old: Sequence[Value], new: Sequence[Value]) -> list[Value]:
+            return [
+                self._widened(needs, a, b, x in inner.collapsed) if x in inner.varied else b
+                for x, a, b in zip(op.body.parameters[op.state], old, new, strict=True)
+            ]
+
+        def step(*now: Value) -> list[Value]:
+            arguments = [*now, *operands[op.state.stop :]]
+            after = self._emit(op.body, inner, arguments)
+            return as_state(inner, op.body.results, after)
+
+        state = as_state(outer, instruction.operands[op.state], operands[op.state])
+        return ops.loop_like(op, operands, step, state)
+
+
+def _summed(
+    instruction: Instruction,
+    varied: Flags,
+    operands: Sequence[Value],
+    sum_of: Callable[[Value, Value], Value],
+) -> Sequence[Value]:
+    op = instruction.op
+    if linear := linear_operands(op, varied):
+        pairs = enumerate(zip(instruction.operands, operands, strict=True))
+        return op.emit(*(sum_of(old, x) if n in linear else x for n, (old, x) in pairs))
+    assert isinstance(op, ops.DotGeneral)
+    left, right, result = op.labels(*(x.ndim for x in instruction.operands))
+    return [ops.contract(operands[0], [-1, *left], operands[1], [-1, *right], result)]

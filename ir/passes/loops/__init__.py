@@ -1,0 +1,1 @@
+"""Rule sets for loops, branches and calls."""

@@ -1,0 +1,45 @@
+"""If every trip touches one window of some state, as `c[i, j] += ...` may, only that is carried."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from zymase.ir import ops
+from zymase.ir.analysis.tiles import Accesses, Tile, access_within
+from zymase.ir.builder import Environment, inline
+from zymase.ir.constants import index_constant
+from zymase.ir.core import Instruction, Value
+from zymase.ir.passes.driver import RuleSet
+from zymase.ir.types import Shape
+
+rules = RuleSet()
+
+
+@rules(ops.For)
+def carry_only_the_window(op: ops.For, count: Value, *operands: Value) -> Sequence[Value] | None:
+    body, accesses = op.body, Accesses(op, None)
+    tiles: dict[int, Tile] = {}
+    places: dict[Value, Shape] = {}
+    for n, (before, after) in enumerate(zip(body.parameters[op.state], body.results, strict=True)):
+        found = accesses.confined(before, after)
+        if found and 2 * math.prod(found[0].sizes) <= before.size:
+            tiles[n] = found[0]
+            places.update(found[1])
+    if not tiles:
+        return None
+    state, invariants = list(operands[: op.state_size]), operands[op.state_size :]
+    outer = Environment()
+    outer.bind(body.parameters[op.state.stop :], invariants)
+    starts = {n: tile.at(outer, index_constant(0)) for n, tile in tiles.items()}
+    for n, tile in tiles.items():
+        state[n] = ops.DynamicSlice(tile.sizes)(state[n], *starts[n])
+
+    def visit(instruction: Instruction, given: list[Value]) -> Sequence[Value] | None:
+        offsets = places.get(instruction.results[0]) if instruction.results else None
+        return None if offsets is None else [access_within(instruction, given, offsets)]
+
+    final = ops.loop_like(op, [count], lambda *now: inline(body, [*now, *invariants], visit), state)
+    for n in tiles:
+        final[n] = ops.DynamicUpdateSlice()(operands[n], final[n], *starts[n])
+    return final

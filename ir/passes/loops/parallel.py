@@ -1,0 +1,218 @@
+"""A counted loop whose trips do not depend on each other becomes its body, batched."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from zymase.ir import ops
+from zymase.ir.analysis.activity import dependents
+from zymase.ir.analysis.tiles import Accesses, Tile, access_within, block_width
+from zymase.ir.batching import vectorize
+from zymase.ir.builder import Environment, build, inline
+from zymase.ir.constants import index_constant
+from zymase.ir.core import Function, Instruction, Value, types_of
+from zymase.ir.passes.driver import RuleSet
+from zymase.ir.passes.simplify.stacked_sums import MOST_LAYERS
+from zymase.ir.types import COUNTER, Shape
+
+rules = RuleSet()
+
+LARGEST_TENSOR = 2**19
+ALL_TENSORS = 2**23
+"""The elements that a batched body may compute. A longer loop is batched in blocks of trips."""
+_NARROWEST_BLOCK = 8
+_SHORTEST_DOT = 16
+
+_REDUCTIONS: dict[type[ops.Op], type[ops.Reduce]] = {
+    ops.Add: ops.ReduceSum,
+    ops.Subtract: ops.ReduceSum,
+    ops.Multiply: ops.ReduceProd,
+    ops.And: ops.ReduceAnd,
+    ops.Or: ops.ReduceOr,
+    ops.Maximum: ops.ReduceMax,
+    ops.Minimum: ops.ReduceMin,
+}
+
+Role = Tile | type[ops.Reduce] | None
+"""State is written tile by tile, or accumulated, or only has its last value."""
+
+
+def _accumulation(accesses: Accesses, before: Value, after: Value) -> type[ops.Reduce] | None:
+    """The reduction, if the state only ever has something joined into it in one way."""
+    carriers, kinds = {before}, set()
+    for op, operands, results, _ in accesses.body.instructions:
+        flags = [x in carriers for x in operands]
+        if not any(flags):
+            continue
+        if isinstance(op, ops.Reshape) or (op == ops.Select() and flags == [False, True, True]):
+            pass
+        elif type(op) in _REDUCTIONS and sum(flags) == 1 and (flags[0] or op != ops.Subtract()):
+            kinds.add(_REDUCTIONS[type(op)])
+        else:
+            return None
+        carriers.update(results)
+    if len(kinds) != 1 or [y for y in accesses.body.results if y in carriers] != [after]:
+        return None
+    (kind,) = kinds
+    # Ties in a running extreme share their derivative in another way than ties in a reduction.
+    # A product in another order would overflow at other points.
+    needs_order = kind is not ops.ReduceSum and after.type.inexact
+    return None if needs_order or after.dtype == "float16" else kind
+
+
+def _runs_in_step(body: Function) -> bool:
+    """Whether all trips do the same work, and nothing shows the order in which they do it."""
+    errors = set()
+    for op, operands, _, _ in body.walk():
+        if isinstance(op, ops.Check):
+            errors.add(op.error)
+        elif isinstance(op, ops.For):
+            if operands[0].constant is None:
+                return False
+        elif op.regions or op.has_effects or not op.evaluable:
+            return False
+    return len(errors) <= 1
+
+
+def _is_disjoint(tile: Tile) -> bool:
+    if len(tile.moving_axes) != 1:
+        return False
+    axis, line = tile.motion
+    return tile.sizes[axis] in (1, abs(line.stride))
+
+
+def _is_sliceable(tile: Tile) -> bool:
+    """Short windows that overlap are read as shifted slices. Long ones are gathered."""
+    if len(tile.moving_axes) != 1:
+        return False
+    return _is_disjoint(tile) or tile.sizes[tile.motion[0]] <= MOST_LAYERS
+
+
+@dataclass
+class _Plan:
+    loop: ops.For
+    roles: list[Role]
+    places: dict[Value, Shape]
+    """Where each access to tiled state lies in its tile."""
+    reads: dict[Value, Tile]
+    """The windows of invariants that can be sliced for all trips at once."""
+
+    def one_trip(self) -> tuple[Function, list[bool]]:
+        """From `(trip, *tiles of state, *reads, *invariants)`, and which of those vary."""
+        body, state = self.loop.body, self.loop.body.parameters[self.loop.state]
+        pairs = list(zip(state, self.roles, strict=True))
+        tiles = [x.type.with_shape(role.sizes) for x, role in pairs if isinstance(role, Tile)]
+        mapped = [COUNTER, *tiles, *types_of(self.reads)]
+        invariants = body.parameter_types[self.loop.state.stop :]
+
+        def run(trip: Value, *given: Value) -> list[Value]:
+            rest = iter(given)
+            start = [
+                next(rest) if isinstance(role, Tile) else _neutral(x, role) for x, role in pairs
+            ]
+            windows = {y: next(rest) for y in self.reads}
+
+            def visit(instruction: Instruction, operands: list[Value]) -> Sequence[Value] | None:
+                y = instruction.results[0] if instruction.results else None
+                if y in self.places:
+                    return [access_within(instruction, operands, self.places[y])]
+                return [windows[y]] if y in windows else None
+
+            return inline(body, [trip, *start, *rest], visit)
+
+        flags = [True] * len(mapped) + [False] * len(invariants)
+        return build(run, [*mapped, *invariants]), flags
+
+    def trips(
+        self, first: Value, count: int, state: Sequence[Value], invariants: Sequence[Value]
+    ) -> list[Value]:
+        """The state after `count` trips from `first` on."""
+        outer = Environment()
+        outer.bind(self.loop.body.parameters[self.loop.state.stop :], invariants)
+        pairs = list(zip(state, self.roles, strict=True))
+        sources = [(x, role) for x, role in pairs if isinstance(role, Tile)]
+        sources += [(outer[y.operands[0]], tile) for y, tile in self.reads.items()]
+        arguments = [
+            ops.iota([count]) + ops.repeated(first, count),
+            *(tile.read(x, outer, first, count) for x, tile in sources),
+            *invariants,
+        ]
+        function, mapped = self.one_trip()
+        lanes = vectorize(function, count, mapped, arguments, [True] * len(state))
+        after = []
+        for (x, role), y in zip(pairs, lanes, strict=True):
+            if isinstance(role, Tile):
+                after.append(role.write(x, y, outer, first))
+            else:
+                after.append(role.combiner(x, _reduced(role, y)) if role else ops.row(y, count - 1))
+        return after
+
+
+def _reduced(kind: type[ops.Reduce], lanes: Value) -> Value:
+    """A long sum of products is a dot product, which batches into a matrix product."""
+    terms = lanes.operands[0] if isinstance(lanes.op, ops.Reshape) else lanes
+    is_long = terms.shape == lanes.shape[:1] and terms.size >= _SHORTEST_DOT
+    if kind is ops.ReduceSum and is_long and terms.op == ops.Multiply() and terms.type.inexact:
+        return ops.reshape(ops.DotGeneral(((0,), (0,)))(*terms.operands), lanes.shape[1:])
+    return kind((0,))(lanes)
+
+
+def _neutral(x: Value, role: type[ops.Reduce] | None) -> Value:
+    return ops.full(x.type, ops.identity_of(role.combiner, x.dtype) if role else 0)
+
+
+def _plan(op: ops.For, count: int) -> _Plan | None:
+    accesses, plan = Accesses(op, count), _Plan(op, [], {}, {})
+    for before, after in zip(op.body.parameters[op.state], op.body.results, strict=True):
+        if before not in accesses.readers and before not in op.body.results:
+            plan.roles.append(None)
+        elif (confined := accesses.confined(before, after)) and _is_disjoint(confined[0]):
+            plan.roles.append(confined[0])
+            plan.places.update(confined[1])
+        elif kind := _accumulation(accesses, before, after):
+            plan.roles.append(kind)
+        else:
+            return None
+    for instruction in op.body.instructions:
+        if isinstance(instruction.op, ops.DynamicSlice):
+            source, tile = instruction.operands[0], accesses.tile(instruction)
+            if (
+                tile
+                and _is_sliceable(tile)
+                and (source in accesses.invariants or source.constant is not None)
+            ):
+                plan.reads[instruction.results[0]] = tile
+    return plan
+
+
+def _widest(function: Function, mapped: Sequence[bool]) -> int:
+    """How many trips fit in the memory bound."""
+    varying = dependents(function, mapped, smooth=False)
+    sizes = [1, *(x.size for x in (*varying, *function.results))]
+    for instruction in function.instructions:
+        inner = [each for region in instruction.op.regions for each in region.walk()]
+        sizes += [y.size for each in inner for y in each.results]
+    return min(LARGEST_TENSOR // max(sizes), ALL_TENSORS // sum(sizes))
+
+
+@rules(ops.For)
+def batch_independent_trips(op: ops.For, count: Value, *operands: Value) -> Sequence[Value] | None:
+    if count.constant is None or count.constant < 2 or op.policy is not None:
+        return None
+    trips = int(count.constant)
+    plan = _plan(op, trips)
+    if plan is None or not _runs_in_step(op.body):
+        return None
+    state, invariants = operands[: op.state_size], operands[op.state_size :]
+    widest = _widest(*plan.one_trip())
+    if widest >= trips:
+        return plan.trips(index_constant(0), trips, state, invariants)
+    if widest < _NARROWEST_BLOCK:
+        return None
+    width = block_width(trips, widest)
+    blocks, left = divmod(trips, width)
+    after = ops.for_loop(
+        index_constant(blocks), lambda n, *now: plan.trips(n * width, width, now, invariants), state
+    )
+    return plan.trips(index_constant(trips - left), left, after, invariants) if left else after

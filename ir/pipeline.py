@@ -1,0 +1,97 @@
+"""The order in which the passes run."""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from zymase.ir.analysis.activity import Flags
+from zymase.ir.autodiff.differentiate import Expander, Pass, differentiate
+from zymase.ir.autodiff.plan.hoist_derivatives import hoist_derivatives
+from zymase.ir.autodiff.plan.mapped_reads import sink_mapped_reads
+from zymase.ir.autodiff.plan.merge_derivatives import merge_derivatives
+from zymase.ir.autodiff.plan.modes import choose_modes
+from zymase.ir.autodiff.wide.sweeps import Sweep
+from zymase.ir.core import Function
+from zymase.ir.passes.dead_code import remove_dead_code
+from zymase.ir.passes.driver import rewrite
+from zymase.ir.passes.loops import carried_windows, duplicates, parallel, predication, regions
+from zymase.ir.passes.needed import compute_needed_parts
+from zymase.ir.passes.simplify import algebra, layout, products, smooth, stacked_sums, windows
+
+REGION_RULES = (
+    regions.rules + predication.rules + parallel.rules + carried_windows.rules + stacked_sums.rules
+)
+SIMPLIFICATIONS = (
+    REGION_RULES
+    + algebra.rules
+    + smooth.rules
+    + layout.rules
+    + windows.rules
+    + products.rules
+    + duplicates.rules
+)
+
+
+def simplify(function: Function) -> Function:
+    return rewrite(function, SIMPLIFICATIONS)
+
+
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Passes make many objects and few cycles. On a large program, the search takes a third."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    passes: tuple[Pass, ...]
+
+    def __call__(self, function: Function) -> Function:
+        with _collector_paused():
+            for each in self.passes:
+                function = each(function)
+        return function
+
+
+@dataclass(frozen=True)
+class Differentiate:
+    """Expands the enzyme ops, and runs `post_passes` on each function that it generates."""
+
+    post_passes: Pass = simplify
+    structured: bool = False
+    """Whether wide derivatives make use of their seeds and of what is read of them."""
+
+    def __call__(self, function: Function) -> Function:
+        return differentiate(function, self.post_passes, self.structured)
+
+
+BEFORE_ENZYME = Pipeline((simplify, hoist_derivatives, merge_derivatives, simplify))
+POST_PASSES = Pipeline((simplify, compute_needed_parts, simplify))
+_PLANNED = Pipeline(
+    (
+        *BEFORE_ENZYME.passes,
+        sink_mapped_reads,
+        simplify,
+        compute_needed_parts,
+        choose_modes,
+        simplify,
+    )
+)
+OPTIMIZED = Pipeline((*_PLANNED.passes, Differentiate(POST_PASSES, structured=True), POST_PASSES))
+MINIMAL = Pipeline((Differentiate(remove_dead_code), remove_dead_code))
+"""Only what it takes to execute."""
+
+
+def optimized_sweep(function: Function, seeds: Flags) -> Sweep:
+    """For a function whose results are all derivatives along the flagged parameters."""
+    expander = Expander(POST_PASSES, structured=True)
+    return expander.sweep_of(_PLANNED(function), seeds, [True] * len(function.results))

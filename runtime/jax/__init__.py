@@ -1,0 +1,1 @@
+"""Functions of our IR as jax functions, and the other way round."""

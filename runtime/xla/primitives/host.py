@@ -1,0 +1,40 @@
+"""Calling Python from XLA.
+
+jax narrows 64-bit arrays on a callback's thread, so all arrays go as bytes.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import jax
+import numpy as np
+from jax import lax
+from jax.experimental import io_callback
+
+from zymase.ir.ops.effects import Notify
+from zymase.ir.ops.host import Callback
+from zymase.ir.types import Array, TensorType
+from zymase.runtime.xla.primitives.basic import lower
+
+
+def _bytes(x: Any) -> Any:
+    flat = lax.reshape(x, (x.size,))
+    return flat.astype(np.uint8) if x.dtype == bool else flat.view(np.uint8)
+
+
+def call_host(op: Callback | Notify, *operands: Any) -> list[Any]:
+    takes = [TensorType(x.shape, x.dtype) for x in operands]
+    gives = op.result_types(*takes)
+
+    def run(*given: Any) -> list[Array]:
+        pairs = zip(given, takes, strict=True)
+        arrays = [np.asarray(data).view(x.dtype).reshape(x.shape) for data, x in pairs]
+        return [y.reshape(-1).view(np.uint8) for y in op.run(*arrays)]
+
+    shapes = [jax.ShapeDtypeStruct((y.nbytes,), np.uint8) for y in gives]
+    returned = io_callback(run, shapes, *map(_bytes, operands), ordered=True)
+    return [data.view(y.dtype).reshape(y.shape) for data, y in zip(returned, gives, strict=True)]
+
+
+lower.register(Callback, call_host)

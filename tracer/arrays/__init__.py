@@ -1,0 +1,1 @@
+"""Traced arrays: storage, views, indexing, ufuncs and run-time lengths."""

@@ -1,0 +1,261 @@
+"""Into traced arrays and, where the contents can be had while tracing, out of them."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterable
+from typing import Any, TypeGuard
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from zymase.ir import interpret, ops
+from zymase.ir.core import Binding, Value
+from zymase.ir.types import ELEMENT_NAMES, Array, DType, Shape
+from zymase.tracer.arrays import array as arrays
+from zymase.tracer.arrays import views
+from zymase.tracer.objects.places import Attribute
+from zymase.tracer.state import bounds
+from zymase.tracer.state.checks import check
+from zymase.tracer.state.trace import active_region, current_region, current_trace
+from zymase.tracer.user_code import refusal
+
+PYTHON_NUMBERS = (bool, int, float, complex)
+
+
+def is_traced(x: object) -> TypeGuard[arrays.ArrayBase]:
+    return issubclass(type(x), arrays.ArrayBase)
+
+
+def is_weak(x: object) -> bool:
+    """Whether `x` is a Python number, or stands for one."""
+    if isinstance(x, arrays.TracedArray):
+        return x.kind is arrays.Kind.WEAK
+    return isinstance(x, PYTHON_NUMBERS) and not isinstance(x, np.generic)
+
+
+def traced_within(x: object) -> Iterable[arrays.ArrayBase]:
+    """The traced values in `x` and in the lists, tuples, dicts and slices that it nests."""
+    if is_traced(x):
+        yield x
+    elif isinstance(x, list | tuple | dict | slice):
+        parts = (x.start, x.stop, x.step) if isinstance(x, slice) else x
+        for item in parts.values() if isinstance(parts, dict) else parts:
+            if type(item) not in PYTHON_NUMBERS:
+                yield from traced_within(item)
+
+
+def holds_traced(x: object) -> bool:
+    return any(True for _ in traced_within(x))
+
+
+def supported(dtype: DTypeLike | None) -> DType:
+    found = np.dtype(dtype).newbyteorder("=")
+    if found not in ELEMENT_NAMES:
+        raise refusal(
+            f"arrays of dtype {found} cannot be compiled. "
+            "Convert to bool, an integer type, float16 to float64, or complex64 or complex128"
+        )
+    return np.dtype(found.str)
+
+
+def require_plain(data: Array) -> None:
+    if type(data) is not np.ndarray and not isinstance(data, np.memmap):
+        raise refusal(
+            f"{type(data).__name__} is a subclass of ndarray with rules of its own, which compiled "
+            "code cannot follow. Pass `np.asarray(x)`, and a mask as an array of its own"
+        )
+
+
+def strides_of(data: Array) -> tuple[int, ...] | None:
+    return None if data.flags.c_contiguous else tuple(n // data.itemsize for n in data.strides)
+
+
+def from_constant(x: Any) -> arrays.TracedArray:
+    """A traced copy of an array or a number."""
+    if isinstance(x, np.ndarray):
+        require_plain(x)
+        value = ops.constant(x, supported(x.dtype))
+        return arrays.TracedArray(value, strides=strides_of(x))
+    if type(x) is int and not -(2**63) <= x < 2**63:
+        raise OverflowError("Python int too large for compiled code, whose integers have 64 bits")
+    data = np.asarray(x)
+    kind = arrays.Kind.WEAK if is_weak(x) else arrays.Kind.SCALAR
+    kind = kind if np.isscalar(x) else arrays.Kind.ARRAY
+    return arrays.TracedArray(ops.constant(data, supported(data.dtype)), kind)
+
+
+def asarray(x: Any) -> arrays.TracedArray:
+    """`x` as a traced value. Scalars stay scalars, and Python numbers stay weakly typed."""
+    if isinstance(x, arrays.TracedArray):
+        return x
+    if is_traced(x):
+        fixed: arrays.TracedArray = x.with_static_shape()
+        return fixed
+    if isinstance(x, np.ndarray):
+        return current_trace().inputs.adopt(x)
+    if isinstance(x, list | tuple) and _holds_arrays(x):
+        return arrays.TracedArray(_from_sequence(x))
+    return from_constant(x)
+
+
+def _holds_arrays(items: Iterable[Any]) -> bool:
+    return any(
+        _holds_arrays(x) if isinstance(x, list | tuple) else is_traced(x) or type(x) is np.ndarray
+        for x in items
+    )
+
+
+def _from_sequence(items: Iterable[Any], dtype: DType | None = None) -> Value:
+    """Python numbers go straight to `dtype`, and raise if they do not fit it."""
+    parts = [
+        asarray(x)
+        if dtype is None or not (is_weak(x) or isinstance(x, list | tuple))
+        else arrays.TracedArray(value_of(x, dtype))
+        for x in items
+    ]
+    if len({part.shape for part in parts}) > 1:
+        raise ValueError("setting an array element with a sequence: the shape is inhomogeneous")
+    return stacked(parts, np.result_type(*{x.dtype for x in parts}) if dtype is None else dtype)
+
+
+def stacked(parts: list[arrays.TracedArray], dtype: DType) -> Value:
+    """Arrays of one shape along a new first axis. Neighbouring rows of one array go together."""
+    runs: list[tuple[arrays.TracedArray, range | None]] = []
+    for part in parts:
+        row = _row_number(part)
+        if row is not None and runs and runs[-1][0].storage is part.storage:
+            first, rows = runs[-1]
+            if rows is not None and rows.stop == row:
+                runs[-1] = first, range(rows.start, row + 1)
+                continue
+        runs.append((part, None if row is None else range(row, row + 1)))
+    blocks = [
+        ops.reshape(part.value, (1, *part.shape))
+        if rows is None
+        else ops.slice_axis(part.storage.read(), 0, rows.start, rows.stop)
+        for part, rows in runs
+    ]
+    return ops.concatenate([ops.convert(block, dtype) for block in blocks])
+
+
+def _row_number(x: arrays.TracedArray) -> int | None:
+    match x.steps:
+        case (views.Window([views.Span(int(row), 1, _), *rest]), views.Reshaped()):
+            whole = [views.Span(0, n) for n in x.shape]
+            return row if rest == whole and x.storage.held.shape[1:] == x.shape else None
+    return None
+
+
+def value_of(x: Any, dtype: DTypeLike | None = None, shape: Shape | None = None) -> Value:
+    """The contents of `x`, cast to `dtype` and broadcast to `shape` if those are given."""
+    is_sequence = isinstance(x, list | tuple)
+    if dtype is not None and is_sequence and _holds_arrays(x):
+        value = _from_sequence(x, supported(dtype))
+    elif dtype is not None and (is_sequence or (not is_traced(x) and is_weak(x))):
+        with np.errstate(over="ignore"):
+            value = ops.constant(np.array(x, supported(dtype)))
+    else:
+        source = asarray(x)
+        value = source.value
+        if dtype is not None and value.dtype != dtype:
+            target = supported(dtype)
+            if source.kind is arrays.Kind.WEAK and target.kind in "iu":
+                check_fits(value, target)
+            value = ops.convert(value, target)
+    if shape is None or shape == value.shape:
+        return value
+    if len(shape) < value.ndim or any(
+        n not in (1, m) for n, m in zip(value.shape[::-1], shape[::-1], strict=False)
+    ):
+        raise ValueError(
+            f"could not broadcast input array from shape {value.shape} into shape {shape}"
+        )
+    return ops.broadcast_to(value, shape)
+
+
+def check_fits(number: Value, dtype: DType) -> None:
+    """Where a cast would wrap around, making an integer of a single number is an error."""
+    info, message = np.iinfo(dtype), f"Python integer {{}} out of bounds for {dtype}"
+    if number.dtype.kind == "f":
+        check(number.eq(number), ValueError, "cannot convert float NaN to integer")
+        wide = ops.convert(number, np.float64)
+        check((wide > info.min - 1.0) & (wide < info.max + 1.0), OverflowError, message, wide)
+    elif number.dtype.kind in "iu":
+        low, high = bounds.bounds(number)
+        if low < info.min or high > info.max:
+            fits = (number >= max(low, info.min)) & (number <= min(high, info.max))
+            check(fits, OverflowError, message, number)
+
+
+def binding(x: Any) -> Binding:
+    """How early the contents of all traced values in `x` can be had."""
+    return max((found.binding() for found in traced_within(x)), default=Binding.CONSTANT)
+
+
+def contents(x: Any, purpose: str) -> Any:
+    """What plain NumPy would hold for `x`. The trace is specialised on the inputs behind it.
+
+    `purpose` completes "needed as ..." in the error for a value that comes only at run time.
+    """
+    if not is_traced(x):
+        if type(x) in (list, tuple) and holds_traced(x):
+            return type(x)(contents(item, purpose) for item in x)
+        return x
+    traced = asarray(x)
+    data = known_value(traced.value, purpose)
+    if traced.kind is arrays.Kind.ARRAY:
+        return data
+    return data.item() if traced.kind is arrays.Kind.WEAK else data[()]
+
+
+def known_value(value: Value, purpose: str) -> Array:
+    if value.constant is not None:
+        return value.constant
+    if value.binding == Binding.RUN_TIME:
+        raise refusal(
+            f"a traced value is needed as {purpose}, but it is known only at run time. "
+            + current_trace().advice
+        )
+    trace = current_trace()
+    return interpret.contents(value, trace.inputs.specialize, trace.known)
+
+
+def integer(x: Any, purpose: str = "a size or an axis") -> int:
+    return operator.index(contents(x, purpose))
+
+
+def integers(x: Any, purpose: str = "a shape") -> tuple[int, ...]:
+    """An integer or a sequence of them, as a tuple."""
+    known = contents(x, purpose)
+    return tuple(map(operator.index, known)) if np.iterable(known) else (operator.index(known),)
+
+
+def text(x: arrays.TracedArray, spec: str) -> str:
+    """`format(x, spec)`."""
+    if active_region.get() is None and x.storage.held.constant is None:
+        return repr(x)
+    return format(contents(x, "text"), spec) if x.binding() == Binding.CONSTANT else repr(x)
+
+
+def reshape_in_place(x: arrays.TracedArray, shape: Any) -> None:
+    view = x.reshape(shape)
+    if view.storage is not x.storage:
+        raise AttributeError("Incompatible shape for in-place modification. Use `.reshape()`")
+    region = current_region()
+    if x.storage.birthplace is not region or region.trace.inputs.position(x) is not None:
+        raise refusal("this array's shape cannot be changed in place here. Use `x.reshape(shape)`")
+    for name in ("steps", "type", "layout"):
+        Attribute(x, name).set(getattr(view, name))
+
+
+def writable(x: Any) -> arrays.TracedArray:
+    """`x` as the target of a write."""
+    if not isinstance(x, np.ndarray):
+        raise TypeError("return arrays must be of ArrayType")
+    if not is_traced(x) and not current_trace().inputs.follows(x):
+        raise refusal(
+            "a traced value cannot be written into a plain ndarray. "
+            "Make the array from a traced one, as in `np.zeros_like(x, shape=...)`"
+        )
+    return asarray(x)

@@ -1,0 +1,106 @@
+"""Calls that are not traced: they run once, now, on the known contents of their arguments."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from zymase.ir import ops
+from zymase.ir.builder import Builder
+from zymase.ir.types import ELEMENT_NAMES, Array
+from zymase.tracer.arrays import array as arrays
+from zymase.tracer.arrays import conversion, dispatch
+from zymase.tracer.state.trace import active_region, leak
+
+
+def mapped(function: Callable[[Any], Any], x: Any) -> Any:
+    """Apply `function` to what the lists, tuples, dicts and slices in `x` hold.
+
+    A container in which nothing changes stays the same object.
+    """
+    if type(x) is dict:
+        values = mapped(function, items := list(x.values()))
+        return x if values is items else dict(zip(x, values, strict=True))
+    if type(x) is slice:
+        return slice(*mapped(function, (x.start, x.stop, x.step)))
+    if type(x) is not list and not issubclass(type(x), tuple):
+        return function(x)
+    parts = [mapped(function, item) for item in x]
+    if all(new is old for new, old in zip(parts, x, strict=True)):
+        return x
+    return parts if type(x) is list else getattr(type(x), "_make", tuple)(parts)
+
+
+def known(x: Any, purpose: str) -> Any:
+    """`x` with the contents of the traced values that it holds."""
+    return mapped(lambda part: conversion.contents(part, purpose), x)
+
+
+@contextlib.contextmanager
+def untraced() -> Iterator[None]:
+    """Rewritten code that is called back from here runs as plain Python."""
+    token = active_region.set(None)
+    try:
+        yield
+    finally:
+        active_region.reset(token)
+
+
+def call_with_contents(
+    function: Any, arguments: tuple[Any, ...], options: Mapping[str, Any]
+) -> Any:
+    """What the function writes to its arguments is kept, and its arrays come back traced."""
+    purpose = f"an argument of {dispatch.name_of(function)}, which is not traced"
+    lent: dict[int, tuple[Any, Array, Array]] = {}
+
+    def lend(x: Any) -> Any:
+        if type(x) is np.ndarray and x.dtype in ELEMENT_NAMES:
+            x = conversion.asarray(x)
+        if id(x) in lent:
+            return lent[id(x)][2]
+        data = conversion.contents(x, purpose)
+        if data is x or not isinstance(data, np.ndarray):
+            return data
+        lent[id(x)] = x, data, data.copy()
+        return lent[id(x)][2]
+
+    def take_back(y: Any) -> Any:
+        if type(y) is not np.ndarray or y.dtype not in ELEMENT_NAMES:
+            return y
+        for source, _, copy in lent.values():
+            if y is copy:
+                return source
+        traced = conversion.from_constant(y)
+        # A write to it would not reach the array that it is a view of.
+        traced.writeable = y.flags.writeable and not any(
+            np.may_share_memory(y, copy) for *_, copy in lent.values()
+        )
+        return traced
+
+    arguments, options = mapped(lend, (arguments, dict(options)))
+    with untraced():
+        returned = function(*arguments, **options)
+    for source, before, after in lent.values():
+        if after.tobytes() != before.tobytes():
+            source.write(ops.constant(after))
+    return mapped(take_back, returned)
+
+
+def call_outside_trace(
+    function: Any, arguments: tuple[Any, ...], options: Mapping[str, Any]
+) -> Any:
+    """An array of constants may outlive its trace, in a cache say. It can still be read."""
+    return function(*mapped(settled, arguments), **mapped(settled, dict(options)))
+
+
+def settled(x: Any) -> Any:
+    """The read-only contents of a traced value whose trace has ended."""
+    if not conversion.is_traced(x):
+        return x
+    if not isinstance(x, arrays.TracedArray) or x.storage.held.constant is None:
+        raise leak()
+    with Builder():
+        return conversion.contents(x, "a value outside its trace")

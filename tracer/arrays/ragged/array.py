@@ -1,0 +1,232 @@
+"""The traced array with axes of variable length, and the registry of what works on it."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import operator
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from zymase.ir import ops
+from zymase.ir.core import Binding, Operand, Value
+from zymase.ir.errors import TraceError
+from zymase.ir.types import Array, DType
+from zymase.tracer.arrays import conversion, dispatch, indexing, views
+from zymase.tracer.arrays.array import ArrayBase, Kind, TracedArray, result
+from zymase.tracer.arrays.ragged import chunks
+from zymase.tracer.arrays.ragged.extents import (
+    Extent,
+    Extents,
+    Run,
+    live_lanes,
+    only,
+    whole,
+    without,
+)
+from zymase.tracer.state.checks import check
+from zymase.tracer.state.trace import is_visible, leak
+from zymase.tracer.user_code import refusal
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class RaggedArray(ArrayBase):
+    """`padded` has every lane. It is a view wherever NumPy's array would be one."""
+
+    __slots__ = ("padded", "extents")
+
+    kind = Kind.ARRAY
+
+    def __init__(self, padded: TracedArray, extents: Extents) -> None:
+        self.padded = padded
+        self.extents = extents
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> Any:
+        return np.ndarray
+
+    @property
+    def value(self) -> Value:
+        return self.padded.value
+
+    def extent(self, axis: int) -> Extent:
+        return self.extents[axis] or whole(self.padded.shape[axis])
+
+    def filled(self, fill: Operand, axes: tuple[int, ...] | None = None) -> Value:
+        """With `fill` in the dead lanes of `axes`, or of all."""
+        extents = self.extents if axes is None else only(self.extents, axes)
+        if not any(extents):
+            return self.value
+        return ops.select(live_lanes(extents, self.padded.shape), self.value, fill)
+
+    def write(self, new: Value) -> None:
+        """Overwrite the live lanes."""
+        old, axis = self.value, chunks.sparse_axis(self.extents)
+        blended = self.extents if axis is None else without(self.extents, axis)
+        if any(blended):
+            new = ops.select(live_lanes(blended, old.shape), new, old)
+        if axis is not None:
+            whole_new = new
+            (new,) = chunks.over_chunks(
+                self.extents[axis],
+                self.ndim,
+                lambda chunk, now: [chunk.written(now, old, whole_new, axis)],
+                [old],
+            )
+        self.padded.write(new)
+
+    def binding(self) -> Binding:
+        limits = [x.binding for extent in self.extents if extent for x in extent.operands]
+        return max([self.padded.binding(), *limits])
+
+    def with_static_shape(self) -> TracedArray:
+        """The ordinary view of the same elements. The trace is specialised on its shape."""
+        view = self.padded
+        for axis, extent in enumerate(self.extents):
+            if extent is not None:
+                view = _fixed(view, axis, extent)
+        return view
+
+    @property
+    def shape(self) -> tuple[Any, ...]:
+        pairs = zip(self.extents, self.padded.shape, strict=True)
+        return tuple(n if e is None else TracedArray(e.length, Kind.WEAK) for e, n in pairs)
+
+    @property
+    def dtype(self) -> DType:
+        return self.padded.dtype
+
+    @property
+    def ndim(self) -> int:
+        return self.padded.ndim
+
+    @property
+    def size(self) -> Any:
+        return functools.reduce(operator.mul, self.shape)
+
+    T = property(np.transpose)
+    real = property(lambda self: RaggedArray(self.padded.real, self.extents))
+    imag = property(lambda self: RaggedArray(self.padded.imag, self.extents))
+
+    def __len__(self) -> int:
+        return len(self.with_static_shape() if self.extents[0] else self.padded)
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __repr__(self) -> str:
+        pairs = zip(self.extents, self.padded.shape, strict=True)
+        lengths = ", ".join(f"at most {n}" if extent else str(n) for extent, n in pairs)
+        return f"TracedArray({self.dtype}[{lengths}])"
+
+
+@dataclass(frozen=True)
+class _Taken(views.Step):
+    """The elements at known, distinct positions along an axis."""
+
+    axis: int
+    positions: Value
+
+    @property
+    def operands(self) -> list[Value]:
+        return [self.positions]
+
+    def read(self, base: Value) -> Value:
+        picked = ops.take(ops.move_axis(base, self.axis, 0), self.positions)
+        return ops.move_axis(picked, 0, self.axis)
+
+    def write(self, base: Value, new: Value) -> Value:
+        points = ops.reshape(self.positions, (self.positions.size, 1))
+        base, new = (ops.move_axis(x, self.axis, 0) for x in (base, new))
+        return ops.move_axis(ops.ScatterSet()(base, new, points), 0, self.axis)
+
+
+def _fixed(x: TracedArray, axis: int, extent: Extent) -> TracedArray:
+    if not all(map(is_visible, extent.operands)):
+        raise leak()
+    spans = [views.Span(0, n) for n in x.shape]
+    if all(limit.binding != Binding.RUN_TIME for limit in extent.operands):
+        known: list[Array] = [conversion.known_value(v, "a length") for v in extent.operands]
+        if isinstance(extent, Run):
+            length, first, step = map(int, known)
+            spans[axis] = views.Span(first if length else 0, length, step)
+            return indexing.windowed(x, spans)
+        positions = ops.constant(np.flatnonzero(known[0]))
+        shape = (*x.shape[:axis], positions.size, *x.shape[axis + 1 :])
+        return x.viewed(_Taken(axis, positions), x.type.with_shape(shape), None)
+    if not isinstance(extent, Run) or extent.usual is None or extent.step.constant is None:
+        raise refusal(
+            "the length of this array is known only at run time, and here it has to be fixed. "
+            "Reduce it, or assign it to a mask or a slice of a fixed-size array; "
+            "or keep every element, as in `np.where(mask, x, 0)`"
+        )
+    message = (
+        f"a window of {extent.usual} elements was cut to {{}} by the end of its array, and here "
+        "its length has to be fixed. Clip its start first"
+    )
+    check(extent.length.eq(extent.usual), TraceError, message, extent.length)
+    spans[axis] = views.Span(extent.first, extent.usual, int(extent.step.constant))
+    return indexing.windowed(x, spans)
+
+
+def lifted(x: Any) -> RaggedArray:
+    """Any array, as one that might have variable axes."""
+    if isinstance(x, RaggedArray):
+        return x
+    fixed = conversion.asarray(x)
+    return RaggedArray(fixed, (None,) * fixed.ndim)
+
+
+def ragged(padded: TracedArray | Value, extents: Extents) -> Any:
+    """What the user gets: an ordinary traced array if no axis varies."""
+    array = result(padded) if isinstance(padded, Value) else padded
+    return RaggedArray(array, extents) if any(extents) else array
+
+
+HANDLERS: dict[Any, Callable[..., Any]] = {}
+"""Like `dispatch.FUNCTIONS`, for calls with a ragged argument, but given the function first.
+
+What is not here, or returns `NotImplemented`, runs on arrays with their shapes fixed.
+"""
+_TAKING_SEQUENCES: set[Any] = set()
+
+
+def handles(*functions: Any, sequences: bool = False) -> Callable[[F], F]:
+    """Unless they take `sequences`, a list of ragged arrays is stacked for the handler."""
+
+    def register(handler: F) -> F:
+        HANDLERS.update(dict.fromkeys(functions, handler))
+        _TAKING_SEQUENCES.update(functions if sequences else ())
+        return handler
+
+    return register
+
+
+def handle(function: Any, arguments: tuple[Any, ...], options: Mapping[str, Any]) -> Any:
+    is_elementwise = isinstance(function, np.ufunc) and function.signature is None
+    key = np.ufunc if is_elementwise else dispatch.unbound(function)[0]
+    handler = HANDLERS.get(key)
+    if handler is None:
+        return NotImplemented
+    try:
+        _signature(handler).bind(function, *arguments, **options)
+    except TypeError:
+        return NotImplemented
+    if key not in _TAKING_SEQUENCES:
+        arguments = tuple(map(_stacked, arguments))
+    return handler(function, *arguments, **options)
+
+
+def _stacked(x: Any) -> Any:
+    found = conversion.traced_within(x) if type(x) in (list, tuple) else ()
+    if any(isinstance(each, RaggedArray) for each in found):
+        return np.stack([lifted(_stacked(item)) for item in x])
+    return x
+
+
+_signature = functools.cache(inspect.signature)
+dispatch.OVERRIDES[RaggedArray] = handle

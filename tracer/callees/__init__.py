@@ -1,0 +1,1 @@
+"""Tracing a function as the callee of an op."""

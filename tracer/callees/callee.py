@@ -1,0 +1,65 @@
+"""Tracing a function as the callee of an enzyme op."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from zymase.ir.core import Value
+from zymase.ir.types import TensorType
+from zymase.tracer.arrays.array import TracedArray
+from zymase.tracer.arrays.storage import Contents, Storage
+from zymase.tracer.objects import tree
+from zymase.tracer.state.trace import Change, Purpose, Region, current_region, differentiating
+
+
+def parameter_like(
+    region: Region, model: TracedArray, type: TensorType | None = None
+) -> TracedArray:
+    """A private copy of `model` for the callee."""
+    layout = model.layout if type is None else None
+    return TracedArray(region.parameter(type or model.type), model.kind, layout)
+
+
+class Callee:
+    """`body(region)` makes its own parameters and returns its results.
+
+    The function takes the outer values that `body` used after those parameters. After the results
+    it returns what `body` left in outer arrays and objects, which `commit` puts back there.
+    """
+
+    def __init__(
+        self, name: str, body: Callable[[Region], Sequence[Value]], for_derivative: bool = True
+    ) -> None:
+        token = differentiating.set(for_derivative or differentiating.get())
+        try:
+            with Region(Purpose.FUNCTION if for_derivative else Purpose.MAPPED) as region:
+                results = body(region)
+                self.result_count = len(results)
+                self.changes = region.undo()
+                self._escaped = _escaped(region, self.changes) if for_derivative else []
+                self._written = [x for x in self.changes if isinstance(x.place, Contents)]
+                side = [*(x.after for x in self._written), *(x.read() for x in self._escaped)]
+                self.function, self.captured = region.close([*results, *side], name)
+        finally:
+            differentiating.reset(token)
+
+    @property
+    def writes_arrays(self) -> bool:
+        return bool(self._written)
+
+    def commit(self, side_results: Sequence[Value]) -> None:
+        region, values = current_region(), iter(side_results)
+        for place, _, after in self.changes:
+            region.assign(place, next(values) if isinstance(place, Contents) else after)
+        for storage, value in zip(self._escaped, values, strict=True):
+            storage.held, storage.birthplace, storage.aliases = value, region, ()
+
+
+def _escaped(region: Region, changes: Sequence[Change]) -> list[Storage]:
+    """The storages of the callee that its caller can now reach."""
+    flat = tree.Flat(is_opaque=region.trace.guards.is_outside)
+    for place, _, after in changes:
+        if not isinstance(place, Contents):
+            flat.add(after)
+    storages = (leaf.storage for leaf in flat.leaves if isinstance(leaf, TracedArray))
+    return [storage for storage in dict.fromkeys(storages) if storage.birthplace is region]

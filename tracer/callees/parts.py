@@ -1,0 +1,116 @@
+"""Tracing a function and its rules as the regions of one op.
+
+A rule may call its own function, so rules are traced only as deep as derivatives are nested around
+the call. That happens while the trace is open, so what they read is guarded like all else.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from contextvars import ContextVar
+from typing import Any, NamedTuple
+
+from zymase.ir.builder import Closure, build
+from zymase.ir.core import Value, types_of
+from zymase.ir.ops.custom import Final
+from zymase.ir.types import TensorType
+from zymase.tracer.arrays import conversion
+from zymase.tracer.arrays.storage import Contents
+from zymase.tracer.objects import tree
+from zymase.tracer.objects.places import Attribute
+from zymase.tracer.state.trace import Purpose, Region, active_region, current_region, within_compile
+from zymase.tracer.user_code import refusal
+
+EXPORTED_ORDER = 3
+_exporting: ContextVar[bool] = ContextVar("exporting", default=False)
+
+
+@contextlib.contextmanager
+def differentiated_later() -> Iterator[None]:
+    """For a trace that will be differentiated once it is closed, up to `EXPORTED_ORDER` times."""
+    token = _exporting.set(True)
+    try:
+        yield
+    finally:
+        _exporting.reset(token)
+
+
+class Depth(NamedTuple):
+    order: int
+    """How many derivatives may be taken of the code that is being traced."""
+    in_rule: bool = False
+    is_spare: bool = False
+    """Whether `order` counts one more, for transposing the rule that is being traced."""
+
+    @property
+    def of_rules(self) -> Depth:
+        return Depth(self.order - 1, True)
+
+    @property
+    def of_transposed_rules(self) -> Depth:
+        return self.of_rules if self.is_spare else Depth(self.order, True, True)
+
+
+class _Part(Region):
+    def __init__(self, depth: Depth) -> None:
+        super().__init__(Purpose.FUNCTION)
+        self.depth = depth
+
+
+def current_depth() -> Depth:
+    innermost, order = active_region.get(), 0
+    for region in innermost.lineage() if innermost else ():
+        if isinstance(region, _Part):
+            return region.depth._replace(order=region.depth.order + order)
+        if region.parent is None:
+            order += EXPORTED_ORDER * _exporting.get()
+        elif region.purpose is Purpose.FUNCTION:
+            order += 1
+    return Depth(order)
+
+
+def for_rules(arguments: Sequence[Value], depth: Depth) -> Sequence[Value]:
+    """The arguments as a rule sees them: past the traced order, a derivative must not go on."""
+    if depth.order > 1 or not _exporting.get():
+        return arguments
+    problem = f"once exported, a custom rule has derivatives only to order {EXPORTED_ORDER}"
+    identity = build(lambda *xs: xs, types_of(arguments))
+    return Final(len(arguments), identity, problem).emit(*arguments)
+
+
+def record(
+    name: str, depth: Depth, types: Sequence[TensorType], body: Callable[..., Sequence[Value]]
+) -> Closure:
+    """Trace `body` on parameters of these types. Only one part runs, so none may leave values."""
+    with _Part(depth) as region:
+        results = body(*region.parameters(types))
+        changes = region.undo()
+        if region.draws:
+            raise refusal(f"{name} and its rule cannot draw random numbers. Pass them in")
+        for place, _, after in changes:
+            flat = tree.Flat(region.trace.guards.is_outside)
+            flat.add(after)
+            if isinstance(place, Contents) or any(map(conversion.is_traced, flat.leaves)):
+                raise refusal(
+                    f"{name} changes {place} outside itself, which its derivative rule cannot "
+                    "account for. Return the new value instead"
+                )
+        recorded = region.close(results, name)
+    for place, _, after in changes:
+        current_region().assign(place, after)
+    return recorded
+
+
+class Definition:
+    """Holds the user's functions. A trace that uses them is guarded on each."""
+
+    def __init__(self, **functions: Any) -> None:
+        vars(self).update(functions)
+        self._outlives_trace = not within_compile()
+
+    def get(self, name: str) -> Any:
+        region = active_region.get()
+        if region is not None and self._outlives_trace:
+            region.trace.guards.watch(Attribute(self, name))
+        return getattr(self, name)

@@ -1,0 +1,1 @@
+"""StableHLO and jax, in both directions."""

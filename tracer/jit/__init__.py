@@ -1,0 +1,1 @@
+"""`compile`: finding or making the trace for a call, and running it."""

@@ -1,0 +1,171 @@
+"""`compile`, and the functions that compile themselves."""
+
+from __future__ import annotations
+
+import functools
+import types
+from collections.abc import Callable, Hashable
+from typing import Any, ParamSpec, Protocol, TypeVar, cast, overload
+
+import numpy as np
+
+from zymase.runtime.devices import find_device
+from zymase.runtime.stages import CompileTimes
+from zymase.tracer.jit.cache import Cache, CacheInfo
+from zymase.tracer.jit.invocation import Options
+from zymase.tracer.jit.shortcuts import MISSED
+from zymase.tracer.state.trace import active_region
+from zymase.tracer.user_code import for_user, located
+
+P = ParamSpec("P")
+T = TypeVar("T")
+R_co = TypeVar("R_co", covariant=True)
+
+MAX_TRANSFORMED = 32
+"""How many transformed functions keep their traces after the caller has let go of them."""
+EAGER = Cache("an operation", warns=False)
+"""For single operations on device arrays."""
+
+
+class CompiledFunction(Protocol[P, R_co]):
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R_co: ...
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any: ...
+
+    def cache_info(self) -> CacheInfo: ...
+
+    def cache_clear(self) -> None: ...
+
+    def compile_times(self) -> CompileTimes: ...
+
+
+def name_of(target: Any) -> str:
+    return str(getattr(target, "__name__", type(target).__name__))
+
+
+def _caller(cache: Cache, target: Any) -> Callable[..., Any]:
+    region = active_region.get
+
+    def compiled(*args: Any, **kwargs: Any) -> Any:
+        try:
+            if region() is not None or (y := cache.shortcut(target, args, kwargs)) is MISSED:
+                return cache.call(target, args, kwargs)
+            cache.hits += 1
+            return y
+        except Exception as error:
+            if region() is not None:
+                raise
+            __tracebackhide__ = True
+            raise for_user(error) from error.__cause__
+
+    return compiled
+
+
+def showing_users_frames(function: Callable[P, R_co]) -> Callable[P, R_co]:
+    """For a public function that traces: its errors leave it as those of a compiled one do."""
+
+    @functools.wraps(function)
+    def guarded(*args: P.args, **kwargs: P.kwargs) -> R_co:
+        try:
+            return function(*args, **kwargs)
+        except Exception as error:
+            if active_region.get() is not None:
+                raise
+            __tracebackhide__ = True
+            raise for_user(error) from error.__cause__
+
+    return guarded
+
+
+def entry_point(cache: Cache, target: Any, model: Any) -> Any:
+    """A plain function, so that it binds as a method, that calls `target` through `cache`."""
+    compiled = _caller(cache, target)
+    functools.update_wrapper(compiled, model, updated=())
+    compiled.__name__ = name_of(model)
+    vars(compiled).update(cache_info=cache.info, cache_clear=cache.clear, compile_times=cache.times)
+    return compiled
+
+
+@overload
+def compile(
+    fn: Callable[P, R_co],
+    *,
+    optimize: bool = True,
+    backend: str | None = None,
+    debug_nans: bool = False,
+) -> CompiledFunction[P, R_co]: ...
+@overload
+def compile(
+    *, optimize: bool = True, backend: str | None = None, debug_nans: bool = False
+) -> Callable[[Callable[P, R_co]], CompiledFunction[P, R_co]]: ...
+def compile(
+    fn: Any = ..., *, optimize: bool = True, backend: str | None = None, debug_nans: bool = False
+) -> Any:
+    """Compile a function, a method or a callable object that is written in NumPy.
+
+    The result does what `fn` would have done, writes to its arguments included, or raises an
+    error. With `optimize=False`, only the passes that execution needs are run. With
+    `debug_nans=True`, a NaN in the results raises FloatingPointError at the line that made it.
+    """
+    if not isinstance(optimize, bool):
+        raise located(TypeError(f"optimize must be True or False, not {optimize!r}"))
+    if backend is not None:
+        find_device(backend)
+    options = Options(optimize, backend, debug_nans)
+    if fn is ...:
+        return functools.partial(compile, **options._asdict())
+    if isinstance(fn, staticmethod | classmethod):
+        return type(fn)(cast(Any, compile(fn.__func__, **options._asdict())))
+    require_callable(fn, "compile")
+    return entry_point(Cache(name_of(fn), options), fn, fn)
+
+
+def require_callable(fn: Any, taker: str) -> None:
+    if not callable(fn):
+        raise located(TypeError(f"{taker} takes a function, not {fn.__class__.__name__}"))
+
+
+def _remembered(make: Callable[..., T]) -> Callable[..., T]:
+    """For the latest few functions, since each keeps its closure's arrays alive.
+
+    Those asked for while tracing need no traces of their own, and must not push out the others.
+    """
+    cached = functools.lru_cache(maxsize=MAX_TRANSFORMED, typed=True)(make)
+    return lambda *key: (cached if active_region.get() is None else make)(*key)
+
+
+@_remembered
+def _shared_cache(key: Hashable, name: str) -> Cache:
+    return Cache(name)
+
+
+def call_compiled(key: Hashable, fn: Any, target: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Call `target`, which transforms `fn`, through the cache of that transform and function."""
+    return _caller(_shared_cache((key, _family(fn)), name_of(fn)), target)(*args, **kwargs)
+
+
+def transformed(transform: Callable[..., Any], fn: Any, *options: Hashable) -> Any:
+    """`transform(fn, *options, *args, **kwargs)` as a function that compiles itself."""
+    require_callable(fn, transform.__name__.strip("_"))
+    if type(fn) is types.FunctionType:
+        return _transformed_function(transform, fn, *options)
+    cache = _shared_cache((transform, options, _family(fn)), name_of(fn))
+    return entry_point(cache, functools.partial(transform, fn, *options), fn)
+
+
+@_remembered
+def _transformed_function(transform: Callable[..., Any], fn: Any, *options: Hashable) -> Any:
+    """Asking for the same derivative again gives the same function, with its traces."""
+
+    @functools.wraps(fn, updated=())
+    def target(*args: Any, **kwargs: Any) -> Any:
+        return transform(fn, *options, *args, **kwargs)
+
+    return entry_point(Cache(name_of(fn)), target, fn)
+
+
+def _family(fn: Any) -> Any:
+    """Objects of one class share their traces, since they are walked."""
+    if type(fn) in (types.FunctionType, types.BuiltinFunctionType, np.ufunc, type(np.sum)):
+        return fn
+    return _family(fn.func) if type(fn) is functools.partial else getattr(fn, "__func__", type(fn))

@@ -1,0 +1,89 @@
+"""Running a program on a call's arguments, with the results on the host or on the device."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from zymase.ir import pipeline
+from zymase.ir.passes.trap_nans import trap_nans
+from zymase.runtime import devices
+from zymase.runtime.executable import executable_for
+from zymase.runtime.stages import Stopwatch
+from zymase.tracer.jit.concrete import ConcreteArray
+from zymase.tracer.program.program import Program, with_stack_room
+from zymase.tracer.user_code import located
+
+
+class Options(NamedTuple):
+    optimize: bool = True
+    backend: str | None = None
+    debug_nans: bool = False
+
+
+DEFAULTS = Options()
+
+
+class Invocation:
+    @with_stack_room
+    def __init__(
+        self, program: Program, leaves: list[Any], options: Options, watch: Stopwatch
+    ) -> None:
+        self.program, self._watch = program, watch
+        with watch.stage("passes", f"optimising {len(program.function.instructions):,} ops"):
+            function = program.function
+            if options.debug_nans:
+                passes = pipeline.OPTIMIZED if options.optimize else pipeline.MINIMAL
+                function = trap_nans(passes(function))
+            self._executable = executable_for(function, options.optimize, options.backend)
+        arrays = program.arrays(leaves)
+        self._on_device = any(type(x) is ConcreteArray for x in arrays)
+        self._is_swapped = any(type(x) is np.ndarray and not x.dtype.isnative for x in arrays)
+        self._is_idle = not program.function.results and not program.function.has_effects
+        self._writes = program.outcome.writes
+        self.has_run = False
+        self.shortcut: Callable[..., Any] | None = None
+
+    @property
+    def direct(self) -> Callable[..., Any] | None:
+        """What runs the program, if that is all there is to do. See `Executable.direct`."""
+        special = self._on_device or self._is_swapped or self._is_idle
+        plain = self.program.is_plain and all(
+            type(x.fetch()) is np.ndarray for x in self.program.captured
+        )
+        return self._executable.direct if plain and not special else None
+
+    def run(self, leaves: list[Any], nodes: list[Any]) -> Any:
+        fed = inputs = self.program.inputs(leaves)
+        for number, _ in self._writes:
+            x = inputs[number]
+            if not (x.flags.writeable if isinstance(x, np.ndarray) else type(x) is ConcreteArray):
+                name = self.program.function.name
+                raise located(ValueError(f"{name} writes to an array that is read-only"))
+        if self._is_swapped:  # XLA would misread the other byte order.
+            fed = [x.astype(x.dtype.newbyteorder("=")) if type(x) is np.ndarray else x for x in fed]
+        if self._on_device:
+            outputs = self._run_on_device(inputs, fed)
+        else:
+            outputs = [] if self._is_idle else self._executable(fed, self._watch)
+            for number, index in self._writes:
+                inputs[number][...] = outputs[index]
+        self.has_run = True
+        return self.program.outcome.deliver(outputs, inputs, nodes)
+
+    def _run_on_device(self, inputs: Sequence[Any], fed: Sequence[Any]) -> list[Any]:
+        if self._is_idle:
+            return []
+        # The program may still be reading after the call, when the caller is free to write.
+        held = (x.copy() if isinstance(x, np.ndarray) else x for x in fed)
+        buffers = [x.buffer if type(x) is ConcreteArray else x for x in held]
+        replaces = {index: n for n, index in self._writes if type(inputs[n]) is ConcreteArray}
+        results = self._executable.on_device(buffers, replaces, self._watch)
+        for number, index in self._writes:
+            if index in replaces:
+                inputs[number].buffer = results[index]
+            else:
+                inputs[number][...] = devices.download(results[index])
+        return list(map(ConcreteArray, results))

@@ -1,0 +1,68 @@
+"""Saying why a call needed a new trace."""
+
+from __future__ import annotations
+
+import inspect
+import reprlib
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from zymase.tracer.objects import tree
+
+
+class Reason(NamedTuple):
+    subject: str
+    text: str
+
+
+def _argument_names(target: Any, count: int) -> list[str]:
+    try:
+        parameters = list(inspect.signature(target).parameters.values())
+    except (TypeError, ValueError):
+        parameters = []
+    names = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+    return [*names, *(f"#{n}" for n in range(len(names), count))][:count]
+
+
+def _leaf(x: Any) -> str:
+    if not hasattr(x, "dtype"):
+        return f"a Python {type(x).__name__}"
+    if isinstance(x, np.generic):
+        return f"a {x.dtype} scalar"
+    strided = isinstance(x, np.ndarray) and not x.flags.c_contiguous
+    layout = f" with strides {x.strides}" if strided else ""
+    return f"an array of {x.dtype} and shape {x.shape}{layout}"
+
+
+class Call:
+    """A call's arguments in words, by the expression that leads to each part."""
+
+    def __init__(self, structure: tree.Structure, leaves: list[Any], target: Any) -> None:
+        called, positional, keywords = structure[3]
+        names = [*_argument_names(target, positional[2]), *(key[3][0][2] for key in keywords[3])]
+        parts = [*positional[3], *(pair[3][1] for pair in keywords[3])]
+        self.parts: dict[str, str] = {}
+        self.leaf_names: dict[int, str] = {}
+        for name, argument in [("the function", called), *zip(names, parts, strict=True)]:
+            for path, part in tree.paths(argument, name):
+                if type(part) is int:
+                    first = self.leaf_names.setdefault(part, path)
+                    self.parts[path] = (
+                        _leaf(leaves[part]) if first == path else f"the array {first}"
+                    )
+                elif part[0] is tree.ATOM:
+                    self.parts[path] = reprlib.repr(tree.rebuild(part, []))
+                elif part[0] is tree.NODE:
+                    self.parts[path] = f"a {part[1].cls.__name__} of {len(part[3])}"
+
+    def since(self, earlier: Call | None) -> Reason:
+        if earlier is None:
+            return Reason("", "first call")
+        for path in self.parts | earlier.parts:
+            now, before = (call.parts.get(path, "absent") for call in (self, earlier))
+            if now != before:
+                return Reason(f"argument `{path}`", f"argument `{path}` is {now}, and was {before}")
+        return Reason(
+            "the arguments", "the arguments differ in identity, or their trace was evicted"
+        )

@@ -1,0 +1,1 @@
+"""NumPy on traced arrays, by topic."""

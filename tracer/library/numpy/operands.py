@@ -1,0 +1,134 @@
+"""What the implementations of NumPy's functions share in handling their arguments.
+
+They are written in NumPy themselves. NumPy's stubs do not know traced arrays, hence `Any`.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from zymase.ir import ops
+from zymase.ir.core import Binding, Value
+from zymase.ir.errors import TraceError
+from zymase.tracer.arrays.array import Kind, TracedArray
+from zymase.tracer.arrays.conversion import (
+    asarray,
+    binding,
+    contents,
+    holds_traced,
+    integer,
+    value_of,
+)
+from zymase.tracer.arrays.dispatch import unsupported
+from zymase.tracer.arrays.ufuncs import result_strides
+from zymase.tracer.state.checks import check
+
+
+def as_array(x: Any) -> Any:
+    """`np.asarray(x)`: an array stays itself, and a number becomes an array without axes."""
+    traced = asarray(x)
+    return traced if traced.kind is Kind.ARRAY else TracedArray(traced.value)
+
+
+def as_inexact(x: Any) -> Any:
+    """An array of floats or complex numbers, with integers in double precision."""
+    traced = as_array(x)
+    return traced if traced.type.inexact else traced.astype(np.float64)
+
+
+def fresh(x: Any) -> Any:
+    """A writable array that shares memory with nothing."""
+    return TracedArray(asarray(x).value)
+
+
+def laid_out_like(value: Value, *models: Any) -> Any:
+    """A new array whose axes lie in memory as those of `models` do."""
+    return TracedArray(value, strides=result_strides(value.shape, [x for x in models if x.size]))
+
+
+def in_order_of(model: Any, x: Any) -> Any:
+    """A copy of `x`, in Fortran order if `model` is in that order only."""
+    return x.copy("F" if model.flags.fnc else "C")
+
+
+def with_axis(a: Any, axis: Any) -> tuple[Any, int]:
+    """An array and one of its axes, counted from the front. None flattens the array."""
+    x = as_array(a)
+    if axis is None or not x.ndim:
+        x = x.ravel()
+    return x, normalize_axis_index(0 if axis is None else integer(axis), x.ndim)
+
+
+def along(x: Any, axis: int, key: Any) -> Any:
+    """Index one axis."""
+    return x[(*[slice(None)] * axis, key)]
+
+
+def standing(vector: Any, axis: int, ndim: int) -> Any:
+    """A vector, shaped to broadcast along `axis`."""
+    return vector.reshape([vector.size if n == axis else 1 for n in range(ndim)])
+
+
+def counting(length: int) -> Any:
+    """`np.arange(length)`."""
+    return TracedArray(ops.iota([length]))
+
+
+def stand_in(x: Any, longest: int | None = None) -> Any:
+    """Ones of the kind, dtype and shape of `x`, for NumPy to work out types and errors on.
+
+    They take no memory. No axis is longer than `longest`, if NumPy is to compute with them.
+    """
+    if not holds_traced(x):
+        return x
+    traced = asarray(x)
+    one = traced.dtype.type(1)
+    if traced.kind is not Kind.ARRAY:
+        return one.item() if traced.kind is Kind.WEAK else one
+    return np.broadcast_to(one, [min(n, longest or n) for n in traced.shape])
+
+
+def known(x: Any, what: str) -> Any:
+    """The contents of an argument that decides the shape of the result."""
+    if binding(x) == Binding.RUN_TIME:
+        raise unsupported(
+            f"{what} that is known only at run time",
+            "It decides the shape of the result. Make it from constants or from plain ints",
+        )
+    return contents(x, what)
+
+
+def require(holds: Any, error: type[Exception], message: str, *details: Any) -> None:
+    """`checks.check` on arrays."""
+    check(value_of(holds, bool), error, message, *map(value_of, details))
+
+
+def require_numbers(dtype: Any) -> None:
+    if np.dtype(dtype).kind not in "biufc":
+        raise unsupported("an array that does not hold numbers")
+
+
+def require_host(device: Any) -> None:
+    if device not in (None, "cpu"):
+        raise ValueError(f'Device not understood. Only "cpu" is allowed, but received: {device}')
+
+
+def require_static_shape(holds: Any, problem: str) -> None:
+    """Refuse, at run time, the data for which NumPy's result would have another shape."""
+    require(holds, TraceError, f"the shape of a result must not depend on the data, but {problem}")
+
+
+def exact_quotient(x: Any, divisor: Any) -> Any:
+    """`x / divisor`, correctly rounded. XLA would multiply by the reciprocal of a constant."""
+    return x / np.where(np.isnan(x), x, divisor)
+
+
+def corrected(value: Value, exact: Value) -> Value:
+    """`exact`, which differs from `value` by rounding only, with the derivatives of `value`."""
+    error = ops.select(ops.is_finite(value), exact - value, 0)
+    # Through its bits, so that it is a constant also to whoever differentiates an exported program.
+    bits = ops.Bitcast(np.dtype(f"i{value.dtype.itemsize}"))(error)
+    return value + ops.Bitcast(value.dtype)(bits)

@@ -1,0 +1,1 @@
+"""NumPy on arrays whose length is known only at run time."""

@@ -1,0 +1,186 @@
+"""The distributions of `scipy.stats`.
+
+SciPy picks out the points that lie in the support, and hands them to the formulas that each
+family defines, such as `_logpdf`. Here the same formulas are traced on all points.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import scipy.stats
+
+from zymase.ir import ops
+from zymase.ir.builder import inline
+from zymase.ir.core import Binding, Value
+from zymase.tracer.arrays import opaque
+from zymase.tracer.arrays.array import TracedArray
+from zymase.tracer.arrays.conversion import binding, value_of
+from zymase.tracer.arrays.dispatch import Unsupported, implements, unsupported
+from zymase.tracer.arrays.ragged.array import handles
+from zymase.tracer.callees.callee import Callee, parameter_like
+from zymase.tracer.library.numpy.operands import as_array, fresh, require
+from zymase.tracer.library.numpy.ragged.elementwise import on_lanes
+from zymase.tracer.python.hooks import access, calls
+from zymase.tracer.rewrite.rewriting import rewritten
+from zymase.tracer.state.trace import Region
+
+_NORMAL = type(scipy.stats.multivariate_normal)
+_FROZEN_NORMAL = type(scipy.stats.multivariate_normal())
+
+
+def _unspecialised(function: Callable[..., Any], *arrays: Any) -> Any:
+    """SciPy's Python is run, not traced, on what can be known, such as a Python float argument.
+
+    Each new value would compile again. So `function` is traced on parameters, and then inlined.
+    """
+
+    def body(region: Region) -> list[Value]:
+        return [value_of(function(*(parameter_like(region, x) for x in arrays)))]
+
+    callee = Callee("distribution", body, for_derivative=False)
+    y, *side = inline(callee.function, [*(x.value for x in arrays), *callee.captured])
+    callee.commit(side)
+    return TracedArray(y)
+
+
+def _formula(family: Any, name: str, x: Any, shapes: Any) -> Any:
+    """It takes vectors of its own, which have one length or one element."""
+    points, *spread = np.broadcast_arrays(x, *shapes)
+    vectors = [points, *(a if a.size == 1 else b for a, b in zip(shapes, spread, strict=True))]
+    y = calls.call(getattr(family, f"_{name}"), *(fresh(each).ravel() for each in vectors))
+    return np.broadcast_to(as_array(y).astype(np.float64), points.size).reshape(points.shape)
+
+
+def _standardised(x: Any, loc: Any, scale: Any) -> Any:
+    return ((x - loc) / scale).astype(np.float64)
+
+
+def _density(family: Any, name: str, x: Any, loc: Any, scale: Any, shapes: Any) -> Any:
+    x = _standardised(x, loc, scale)
+    inside = calls.call(family._support_mask, x, *shapes)
+    if name.endswith("pmf"):
+        inside = inside & calls.call(family._nonzero, x, *shapes)
+    if name.startswith("log"):
+        return np.where(inside, _formula(family, name, x, shapes) - np.log(scale), -np.inf)
+    try:
+        y = _formula(family, name, x, shapes)
+    except Unsupported:  # Often the density is compiled code, and its logarithm is Python.
+        y = np.exp(_formula(family, f"log{name}", x, shapes))
+    return np.where(inside, y / scale, 0)
+
+
+def _probability(family: Any, name: str, x: Any, loc: Any, scale: Any, shapes: Any) -> Any:
+    x, (low, high) = _standardised(x, loc, scale), calls.call(family._get_support, *shapes)
+    ends = (-np.inf, 0) if name.startswith("log") else (0, 1)
+    is_below = x < low if isinstance(family, scipy.stats.rv_discrete) else x <= low
+    choices = ends if name.endswith("cdf") else ends[::-1]
+    return np.select([is_below, x >= high], choices, _formula(family, name, x, shapes))
+
+
+def _quantile(family: Any, name: str, q: Any, loc: Any, scale: Any, shapes: Any) -> Any:
+    ends = calls.call(family._get_support, *shapes)
+    choices = [*(ends if name == "ppf" else ends[::-1]), _formula(family, name, q, shapes)]
+    return np.select([q == 0, q == 1, (q > 0) & (q < 1)], choices, np.nan) * scale + loc
+
+
+_METHODS: dict[str, Callable[..., Any]] = {
+    **dict.fromkeys(["pdf", "logpdf", "pmf", "logpmf"], _density),
+    **dict.fromkeys(["cdf", "logcdf", "sf", "logsf"], _probability),
+    **dict.fromkeys(["ppf", "isf"], _quantile),
+}
+
+
+def _method(name: str, family: Any, /, *arguments: Any, **options: Any) -> Any:
+    if binding((arguments, options)) == Binding.CONSTANT:
+        raise unsupported("a distribution of constants")  # So SciPy computes it.
+    x, *rest = arguments or [options.pop(key) for key in "xkq" if key in options]
+
+    def evaluate(x: Any, loc: Any, scale: Any, *shapes: Any) -> Any:
+        is_valid = np.logical_and(calls.call(family._argcheck, *shapes), scale > 0)
+        y = _METHODS[name](family, name, x, loc, scale, shapes)
+        return np.where(is_valid & ~np.isnan(x - loc), y, np.nan)
+
+    shapes, loc, scale = family._parse_args(*rest, **options)
+    try:
+        return _unspecialised(evaluate, *map(as_array, (x, loc, scale, *shapes)))[()]
+    except Unsupported as error:
+        raise unsupported(f"scipy.stats.{family.name}.{name}") from error
+
+
+def _on_ragged(method: Any, /, *arguments: Any, **options: Any) -> Any:
+    return on_lanes(method, dict([*enumerate(arguments), *options.items()]))
+
+
+for _family, _frozen, _names in [
+    (scipy.stats.rv_continuous, scipy.stats.norm(), "pdf logpdf cdf logcdf sf logsf ppf isf"),
+    (scipy.stats.rv_discrete, scipy.stats.poisson(1), "pmf logpmf cdf logcdf sf logsf"),
+]:
+    for _name in _names.split():
+        implements(getattr(_family, _name))(functools.partial(_method, _name))
+        handles(getattr(_family, _name))(_on_ragged)
+        _forward = getattr(type(_frozen), _name)  # It passes its parameters to the family.
+        implements(_forward)(rewritten(_forward) or _forward)
+
+
+@implements(scipy.stats.rv_continuous.__call__, _NORMAL.__call__)
+class _Frozen:
+    """`norm(mu, sigma)` with traced parameters. Its other methods need their contents."""
+
+    def __init__(self, family: Any, /, *arguments: Any, **options: Any) -> None:
+        self._family, self._arguments, self._options = family, arguments, options
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        if name not in _METHODS:
+            frozen = opaque.call_with_contents(self._family, self._arguments, self._options)
+            return getattr(frozen, name)
+        method = getattr(self._family, name)
+        return lambda x: calls.call(method, x, *self._arguments, **self._options)
+
+
+def _require_positive_definite(cov: Any) -> None:
+    require(np.isfinite(cov), ValueError, "array must not contain infs or NaNs")
+    spectrum = np.linalg.eigvalsh(as_array(TracedArray(ops.IgnoreDerivatives()(cov.value))))
+    noise = 1e6 * np.finfo(float).eps * abs(spectrum).max()
+    message = "The input matrix must be symmetric positive definite."
+    require(spectrum >= -noise, ValueError, message)
+    require(spectrum > noise, np.linalg.LinAlgError, message)
+
+
+@implements(_NORMAL.logpdf)
+def normal_logpdf(
+    _: Any, x: Any, mean: Any = None, cov: Any = 1, allow_singular: Any = False
+) -> Any:
+    if allow_singular or isinstance(cov, scipy.stats.Covariance):
+        raise unsupported("multivariate_normal with `allow_singular` or a Covariance object")
+    points, spread = as_array(x), as_array(1 if cov is None else cov).astype(np.float64)
+    if mean is None:
+        mean = np.zeros(len(spread) if spread.ndim == 2 else 1)
+    centre = np.atleast_1d(as_array(mean))
+    n = len(centre)
+    matrix = spread if spread.ndim > 1 else spread * np.eye(n)
+    if centre.ndim != 1 or matrix.shape != (n, n):
+        raise ValueError(f"a mean of shape {centre.shape} does not fit a cov of {spread.shape}")
+    _require_positive_definite(matrix)
+    factor = np.linalg.cholesky(matrix)
+    gaps = (points[:, None] if points.ndim == n == 1 else points).astype(np.float64) - centre
+    whitened = TracedArray(ops.TriangularSolve()(value_of(factor), gaps.reshape(-1, n).T.value))
+    squares = np.sum(whitened * whitened, 0).reshape(gaps.shape[:-1]).squeeze()
+    return -0.5 * (squares + n * math.log(2 * math.pi)) - np.log(factor.diagonal()).sum()
+
+
+@implements(_FROZEN_NORMAL.logpdf)
+def frozen_normal_logpdf(frozen: Any, x: Any) -> Any:
+    return normal_logpdf(
+        frozen, x, access.Attributes(frozen)["mean"], frozen.cov, frozen.allow_singular
+    )
+
+
+implements(_NORMAL.pdf)(lambda *given, **options: np.exp(normal_logpdf(*given, **options)))
+implements(_FROZEN_NORMAL.pdf)(lambda frozen, x: np.exp(frozen_normal_logpdf(frozen, x)))

@@ -1,0 +1,230 @@
+"""How each kind of container or object is taken apart and put together."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import enum
+import functools
+import types
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+from zymase.tracer.objects.places import UNSET, Element, Item, Place, attribute_place
+from zymase.tracer.user_code import is_library
+
+
+class Walked:
+    """Marks a class of ours whose instances are walked like the user's."""
+
+
+class Container:
+    """`keys` is whatever is needed, beside the parts, to make the container again."""
+
+    mutable = False
+
+    def __init__(self, cls: type) -> None:
+        self.cls: Any = cls
+
+    def take_apart(self, x: Any) -> tuple[Hashable, Sequence[Any]]:
+        raise NotImplementedError
+
+    def labels(self, keys: Any) -> list[str]:
+        raise NotImplementedError
+
+    def plain_names(self, keys: Any) -> tuple[str, ...] | None:
+        """The keys of the dict, itself or its `__dict__`, that holds all of it, if one does."""
+        return None
+
+    def make(self, keys: Any, parts: list[Any]) -> Any:
+        """For immutable containers."""
+        raise NotImplementedError
+
+    def blank(self, keys: Any) -> Any:
+        """For mutable ones, which may be among their own parts."""
+        raise NotImplementedError
+
+    def fill(self, x: Any, keys: Any, parts: list[Any]) -> None:
+        """Replace all that `x` holds."""
+        raise NotImplementedError
+
+    def places(self, x: Any) -> list[Place]:
+        """Where each part of a mutable container is kept."""
+        raise NotImplementedError
+
+
+class _Tuple(Container):
+    def take_apart(self, x: Any) -> tuple[Hashable, Sequence[Any]]:
+        return len(x), x
+
+    def labels(self, keys: Any) -> list[str]:
+        names = getattr(self.cls, "_fields", None)
+        return [f".{names[n]}" if names else f"[{n}]" for n in range(keys)]
+
+    def make(self, keys: Any, parts: list[Any]) -> Any:
+        return tuple.__new__(self.cls, parts)
+
+
+class Record(Container):
+    """A type that is made from a few attributes."""
+
+    def __init__(self, cls: type, *names: str) -> None:
+        super().__init__(cls)
+        self._names = names
+
+    def take_apart(self, x: Any) -> tuple[Hashable, Sequence[Any]]:
+        return None, [getattr(x, name) for name in self._names]
+
+    def labels(self, keys: Any) -> list[str]:
+        return [f".{name}" for name in self._names]
+
+    def make(self, keys: Any, parts: list[Any]) -> Any:
+        if self.cls is functools.partial:
+            return functools.partial(parts[0], *parts[1], **parts[2])
+        return self.cls(*parts)
+
+
+class _Set(Container):
+    mutable = True
+
+    def take_apart(self, x: Any) -> tuple[Hashable, Sequence[Any]]:
+        return frozenset(x), ()
+
+    def labels(self, keys: Any) -> list[str]:
+        return []
+
+    def blank(self, keys: Any) -> Any:
+        return set()
+
+    def fill(self, x: Any, keys: Any, parts: list[Any]) -> None:
+        x.clear()
+        x.update(keys)
+
+    def places(self, x: Any) -> list[Place]:
+        return []
+
+
+class _Object(Container):
+    """Items, if it is a list, a deque or a dict, and then attributes.
+
+    The keys are the items' keys, their types, the attributes' names and a constructor's setting.
+    """
+
+    mutable = True
+
+    def __init__(self, cls: type, base: Any) -> None:
+        super().__init__(cls)
+        self._base = base
+        self._is_dict = issubclass(cls, dict)
+        self._is_sequence = base in (list, collections.deque)
+        self._has_dict = bool(cls.__dictoffset__)
+        self._slots = [
+            name
+            for each in cls.__mro__
+            if "__slots__" in vars(each)
+            for name, member in vars(each).items()
+            if isinstance(member, types.MemberDescriptorType)
+        ]
+
+    def _attributes(self, x: Any) -> dict[str, Any]:
+        found = dict(vars(x)) if self._has_dict else {}
+        for name in self._slots:
+            with contextlib.suppress(AttributeError):
+                found[name] = object.__getattribute__(x, name)
+        return found
+
+    def take_apart(self, x: Any) -> tuple[Hashable, Sequence[Any]]:
+        if self.cls is list:
+            return (range(len(x)), (), (), None), x[:]
+        attributes = self._attributes(x)
+        if self._is_dict:
+            keys = tuple(self._base.keys(x))
+            setting = x.default_factory if self._base is collections.defaultdict else None
+            parts = [*self._base.values(x), *attributes.values()]
+            return (keys, tuple(map(type, keys)), tuple(attributes), setting), parts
+        items = list(self._base.__iter__(x)) if self._is_sequence else []
+        setting = x.maxlen if self._base is collections.deque else None
+        return (range(len(items)), (), tuple(attributes), setting), [*items, *attributes.values()]
+
+    def labels(self, keys: Any) -> list[str]:
+        return [*(f"[{key!r}]" for key in keys[0]), *(f".{name}" for name in keys[2])]
+
+    def plain_names(self, keys: Any) -> tuple[str, ...] | None:
+        names: tuple[str, ...] = keys[0] if self.cls is dict else keys[2]
+        if self.cls is dict:
+            return names if set(keys[1]) <= {str} else None
+        return names if self._base is object and self._has_dict and not self._slots else None
+
+    def blank(self, keys: Any) -> Any:
+        x = self._base.__new__(self.cls)
+        if keys[3] is not None:
+            self._base.__init__(x, *((keys[3],) if self._is_dict else ((), keys[3])))
+        return x
+
+    def fill(self, x: Any, keys: Any, parts: list[Any]) -> None:
+        count = len(keys[0])
+        if self._is_dict or self._is_sequence:
+            self._base.clear(x)
+        if self._is_sequence:
+            self._base.extend(x, parts[:count])
+        elif self._is_dict:
+            for key, part in zip(keys[0], parts, strict=False):
+                self._base.__setitem__(x, key, part)
+        gone = dict.fromkeys(self._attributes(x), UNSET)
+        for name, part in (gone | dict(zip(keys[2], parts[count:], strict=True))).items():
+            attribute_place(x, name).set(part)
+
+    def places(self, x: Any) -> list[Place]:
+        keys: Any = self.take_apart(x)[0]
+        item = Item if self._is_dict else Element
+        return [*(item(x, key) for key in keys[0]), *(attribute_place(x, name) for name in keys[2])]
+
+
+SPECIAL: dict[type, Container] = {
+    slice: Record(slice, "start", "stop", "step"),
+    types.MethodType: Record(types.MethodType, "__func__", "__self__"),
+    functools.partial: Record(functools.partial, "func", "args", "keywords"),
+    set: _Set(set),
+}
+"""The types that are walked in a way of their own. Other modules add theirs."""
+_BASES = (
+    collections.OrderedDict,
+    collections.defaultdict,
+    dict,
+    collections.deque,
+    list,
+    types.SimpleNamespace,
+)
+
+
+def container_of(x: object) -> Container | None:
+    """None for an atom, which is used as it is and compared as a whole."""
+    cls: Any = type(x)
+    return container_for(cls)
+
+
+def container_of_node(node: object) -> Container:
+    how = container_of(node)
+    assert how is not None
+    return how
+
+
+@functools.lru_cache(maxsize=1024)
+def container_for(cls: type) -> Container | None:
+    if issubclass(cls, tuple):
+        return _Tuple(cls) if cls is tuple or hasattr(cls, "_fields") else None
+    if cls in SPECIAL:
+        return SPECIAL[cls]
+    for base in _BASES:
+        if issubclass(cls, base):
+            return _Object(cls, base)
+    theirs = (
+        not is_library(cls.__module__) or issubclass(cls, Walked) or cls.__name__ == "Namespace"
+    )
+    if not theirs or issubclass(cls, enum.Enum | type) or hasattr(cls, "__del__"):
+        return None
+    try:
+        object.__new__(cls)  # This fails if part of an instance is kept in C.
+    except TypeError:
+        return None
+    return _Object(cls, object) if cls.__dictoffset__ or hasattr(cls, "__slots__") else None

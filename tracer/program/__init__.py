@@ -1,0 +1,1 @@
+"""One trace of a function: arguments in, outcome out."""

@@ -1,0 +1,47 @@
+"""Counters and logs outside the arguments, which a function changes on every call.
+
+A trace that is guarded on what they hold serves one call. So the next trace is made with a
+stand-in in each such place: an input for a number, and for a list one that can only grow.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+
+from zymase.tracer.objects.places import Entry, Place, Variable, Whole
+from zymase.tracer.python.control.growing import AppendOnlyList
+from zymase.tracer.state.trace import Change, Trace
+
+
+def changing_places(trace: Trace, changes: Iterable[Change]) -> list[Place]:
+    """The places that were assigned to, and those that hold a list that was appended to."""
+    found = (
+        trace.guards.holders.get(id(each.place.owner)) if each.is_append else each.place
+        for each in changes
+    )
+    return list({x.identity: x for x in found if x and not isinstance(x, Whole)}.values())
+
+
+@contextlib.contextmanager
+def standing_in(trace: Trace, places: Sequence[Place]) -> Iterator[None]:
+    with contextlib.ExitStack() as restore:
+        for place in places:
+            value = place.get()
+            if type(value) in (int, float, complex) or isinstance(value, np.number):
+                stand_in: object = trace.inputs.follow_number(place)
+            elif _is_log(trace, place):
+                stand_in = AppendOnlyList(value)
+                trace.guards.watch_identity(place)
+            else:
+                continue
+            restore.callback(place.set, value)
+            place.set(trace.guards.exempt(place, stand_in))
+        yield
+
+
+def _is_log(trace: Trace, place: Place) -> bool:
+    is_list = type(value := place.get()) is list and id(value) not in trace.inputs.copies
+    return is_list and isinstance(place, Entry | Variable)

@@ -1,0 +1,140 @@
+"""The run-time inputs of a trace: its arguments' arrays, and the arrays that it captures."""
+
+from __future__ import annotations
+
+import functools
+import weakref
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from zymase.ir.core import Binding, Value
+from zymase.ir.types import Array, TensorType
+from zymase.tracer.arrays import conversion
+from zymase.tracer.arrays.array import Kind, TracedArray
+from zymase.tracer.arrays.storage import Storage
+from zymase.tracer.jit.concrete import ConcreteArray, DeviceView, view_of
+from zymase.tracer.objects.places import Element, Place
+from zymase.tracer.program.overlap import Overlap
+from zymase.tracer.state.guards import Captured
+from zymase.tracer.state.trace import Region
+
+
+class Inputs:
+    """Inputs are numbered: the arguments' leaves, the spans of overlaps, then what is captured."""
+
+    def __init__(self, root: Region, leaves: Sequence[Any], overlaps: Sequence[Overlap]) -> None:
+        self._root = root
+        self._data: list[Any] = []
+        self._numbers: dict[Value, int] = {}
+        self._followed: dict[int, tuple[Array, TracedArray]] = {}
+        self._baked: dict[int, weakref.ref[Array]] = {}
+        self.arrays: list[TracedArray] = []
+        self.parameters: list[Value] = []
+        self.captured: list[Captured] = []
+        self.pinned: dict[int, Any] = {}
+        """The Python numbers among the arguments that the trace is specialised on."""
+        self.copies: dict[int, Any] = {}
+        """By the identity of each object among the arguments, the copy that the function sees."""
+        for leaf in leaves:
+            self._add(leaf, Binding.ON_DEMAND if conversion.is_weak(leaf) else Binding.RUN_TIME)
+        for overlap in overlaps:
+            span = self._add(overlap.span(leaves), Binding.RUN_TIME)
+            for n, step in overlap.members:
+                self.arrays[n] = span.viewed(step, self.arrays[n].type, step.strides)
+        self._first_captured = len(self.arrays)
+
+    def _add(self, data: Any, binding: Binding) -> TracedArray:
+        kind = Kind.WEAK if conversion.is_weak(data) else Kind.ARRAY
+        kind = Kind.SCALAR if isinstance(data, np.generic) else kind
+        kind = data.kind if type(data) is ConcreteArray else kind
+        strides = None
+        if isinstance(data, np.ndarray):
+            conversion.require_plain(data)
+            strides = conversion.strides_of(data)
+        dtype = conversion.supported(getattr(data, "dtype", type(data)))
+        parameter = self._root.parameter(TensorType(getattr(data, "shape", ()), dtype), binding)
+        array = TracedArray(parameter, kind, strides)
+        array.storage.birthplace = self._root
+        self._numbers[parameter] = len(self.arrays)
+        self._data.append(data)
+        self.parameters.append(parameter)
+        self.arrays.append(array)
+        return array
+
+    def position(self, array: TracedArray) -> int | None:
+        return next((n for n, each in enumerate(self.arrays) if each is array), None)
+
+    def owners(self) -> dict[Storage, int]:
+        """The input behind each storage. For overlapping arguments, that is their span."""
+        return {array.storage: n for n, array in enumerate(self.arrays)}
+
+    def follows(self, data: Array) -> bool:
+        """Whether the trace keeps track of writes to this real array."""
+        return id(data) in self._followed
+
+    def adopt(self, data: Array) -> TracedArray:
+        """A real array that turns up in an operation. Untraced code may still change it."""
+        if self.follows(data) or id(data) in self._root.trace.guards.captured:
+            return self.follow(data)
+        self._remember(data)
+        return conversion.from_constant(data)
+
+    def follow(self, data: Array, is_new: bool = False) -> TracedArray:
+        """The one traced array that stands for a real one from now on."""
+        if not self.follows(data):
+            captured = self._root.trace.guards.captured.get(id(data))
+            if captured is None:
+                self._remember(data)
+                array = conversion.from_constant(data)
+                array.writeable = data.flags.writeable
+                array.storage.birthplace = array.storage.birthplace if is_new else self._root
+            else:
+                array = self._add(data, Binding.ON_DEMAND)
+                self.captured.append(captured)
+            self._followed[id(data)] = data, array
+        return self._followed[id(data)][1]
+
+    def follow_device(self, x: Any) -> Any:
+        """A device array that the function reached without being passed it."""
+        if type(x) is DeviceView:
+            return view_of(self.follow_device(x.base), x.viewing)
+        if not self.follows(x):
+            captured = Captured(x, Element((x,), 0))
+            self.captured.append(self._root.trace.guards.captured.get(id(x), captured))
+            self._followed[id(x)] = x, self._add(x, Binding.RUN_TIME)
+        return self._followed[id(x)][1]
+
+    def follow_number(self, place: Place) -> TracedArray:
+        """An input for the number that `place` holds at each call."""
+        self.captured.append(captured := Captured(place.get(), place))
+        self._root.trace.guards.require(captured.holds, place)
+        return self._add(place.get(), Binding.ON_DEMAND)
+
+    def _remember(self, data: Array) -> None:
+        while isinstance(data.base, np.ndarray):
+            data = data.base
+        self._baked[id(data)] = weakref.ref(data)
+
+    def specialize(self, parameter: Value) -> Array:
+        """The contents of an input, on which the trace now depends."""
+        number = self._numbers[parameter]
+        if number >= self._first_captured:
+            self.captured[number - self._first_captured].pin(self._data[number])
+        else:
+            self.pinned[number] = self._data[number]
+        return np.asarray(self._data[number], parameter.dtype)
+
+    def finish(self) -> None:
+        """An array that went into the program as a constant and still lives could be changed."""
+        self._followed, self._data, self.copies = {}, [], {}
+        for reference in self._baked.values():
+            if (data := reference()) is not None:
+                unchanged = functools.partial(_unchanged, reference, data.tobytes())
+                self._root.trace.guards.require(unchanged, "an array that the function reads")
+
+
+def _unchanged(reference: weakref.ref[Array], contents: bytes) -> bool:
+    data = reference()
+    return data is None or data.tobytes() == contents

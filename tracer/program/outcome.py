@@ -1,0 +1,137 @@
+"""What a call leaves behind: its result, writes to arrays, and changes to other objects."""
+
+from __future__ import annotations
+
+import collections
+import operator
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, TypeAlias
+
+from zymase.ir.core import Value
+from zymase.ir.types import Array
+from zymase.tracer.arrays.array import Kind, TracedArray
+from zymase.tracer.arrays.conversion import asarray
+from zymase.tracer.arrays.storage import Storage
+from zymase.tracer.jit.concrete import ConcreteArray, Viewing, view_of
+from zymase.tracer.objects import tree
+from zymase.tracer.objects.containers import container_of_node
+from zymase.tracer.objects.places import Whole
+from zymase.tracer.program.inputs import Inputs
+from zymase.tracer.python.control.iterators import is_iterator
+from zymase.tracer.state.trace import Change, current_trace
+from zymase.tracer.user_code import refusal
+
+Recipe: TypeAlias = Callable[[Sequence[Array], Sequence[Any]], Any]
+"""From the program's outputs and its inputs to one leaf of what the caller gets."""
+Contents: TypeAlias = tuple[Hashable, Sequence[Any]]
+
+
+class Outcome:
+    """Made at the end of a trace.
+
+    `nodes` are the copies of the arguments' objects, and `changes` are those outside the arguments.
+    """
+
+    def __init__(
+        self,
+        returned: Any,
+        inputs: Inputs,
+        nodes: Sequence[Any],
+        before: Sequence[Contents],
+        changes: Sequence[Change],
+    ) -> None:
+        self.values: list[Value] = []
+        """What the program must return."""
+        is_outside = current_trace().guards.is_outside
+        flat = tree.Flat(is_opaque=is_outside)
+        flat.know(nodes)
+        self._structure = flat.add(returned)
+        self._updates = []
+        for number, (node, (old_keys, old_parts)) in enumerate(zip(nodes, before, strict=True)):
+            how = container_of_node(node)
+            keys, parts = how.take_apart(node)
+            if keys != old_keys or not all(map(operator.is_, parts, old_parts)):
+                self._updates.append((number, how, keys, [flat.add(part) for part in parts]))
+        self._assignments = [
+            (each.place.owner.append if each.is_append else each.place.set, flat.add(each.after))
+            for each in sorted(changes, key=lambda each: isinstance(each.place, Whole))
+        ]
+        if any(is_iterator(x) and not is_outside(x) for x in flat.atoms):
+            raise refusal("an iterator cannot outlive the call. Make a list of its items")
+        arrays = [asarray(leaf) for leaf in flat.leaves]
+        owners = inputs.owners()
+        positions = {id(array): n for n, array in enumerate(inputs.arrays)}
+        sharers = collections.Counter(x.storage for x in arrays if x.kind is Kind.ARRAY or x.steps)
+        self._bases: dict[Storage, int] = {}
+        self._plain: list[Kind] = []
+        self._recipes = [
+            _given(positions[id(x)])
+            if id(x) in positions
+            else self._recipe(x, owners.get(x.storage), sharers[x.storage] > 1)
+            for x in arrays
+        ]
+        self._bases = {}
+        self.writes = [
+            (number, self._output(storage.held))
+            for storage, number in owners.items()
+            if storage.held is not inputs.parameters[number]
+        ]
+        """Pairs of an input and the output that overwrites it."""
+        changed = {inputs.arrays[number].storage for number, _ in self.writes}
+        self.written = [n for n, array in enumerate(inputs.arrays) if array.storage in changed]
+        self._is_one_leaf = self._structure == 0 and not (self._updates or changes)
+        is_plain = not (self._updates or changes) and len(self._plain) == len(arrays)
+        self.plain = (self._structure, self._plain) if is_plain else None
+        """If the caller only gets the outputs in order: their structure, and each one's kind."""
+
+    def _output(self, value: Value) -> int:
+        self.values.append(value)
+        return len(self.values) - 1
+
+    def _recipe(self, array: TracedArray, owner: int | None, shared: bool) -> Recipe:
+        """A view of an input, or of something else that is returned, is a view for the caller."""
+        steps, finish = array.steps, _FINISHES[array.kind]
+        if not shared and (owner is None or array.kind is not Kind.ARRAY):
+            index = self._output(array.value)
+            self._plain.append(array.kind)
+            return lambda outputs, _: finish(outputs[index])
+        if owner is None and array.storage not in self._bases:
+            self._bases[array.storage] = self._output(array.storage.read())
+        base = self._bases.get(array.storage, 0)
+        slots = [[self._output(value) for value in step.operands] for step in steps]
+        type, layout, writeable = array.type, array.layout, array.writeable
+
+        def view(outputs: Sequence[Array], inputs: Sequence[Any]) -> Any:
+            given = ([int(outputs[n]) for n in slot] for slot in slots)
+            known = tuple(step.given(x) for step, x in zip(steps, given, strict=True))
+            data = outputs[base] if owner is None else inputs[owner]
+            return finish(view_of(data, Viewing(known, type, layout, writeable)))
+
+        return view
+
+    def deliver(self, outputs: Sequence[Array], inputs: Sequence[Any], nodes: list[Any]) -> Any:
+        """Apply the changes to the caller's own objects, and give the result."""
+        if self._is_one_leaf:
+            return self._recipes[0](outputs, inputs)
+        leaves = [recipe(outputs, inputs) for recipe in self._recipes]
+        returned = tree.rebuild(self._structure, leaves, nodes)
+        for number, how, keys, parts in self._updates:
+            how.fill(nodes[number], keys, [tree.rebuild(part, leaves, nodes) for part in parts])
+        for assign, part in self._assignments:
+            assign(tree.rebuild(part, leaves, nodes))
+        return returned
+
+
+def _scalar(x: Any) -> Any:
+    return ConcreteArray(x.buffer, Kind.SCALAR) if type(x) is ConcreteArray else x[()]
+
+
+_FINISHES: dict[Kind, Callable[[Any], Any]] = {
+    Kind.ARRAY: lambda x: x,
+    Kind.SCALAR: _scalar,
+    Kind.WEAK: lambda x: x.item(),
+}
+
+
+def _given(number: int) -> Recipe:
+    return lambda _, inputs: inputs[number]

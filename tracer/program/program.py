@@ -1,0 +1,177 @@
+"""One trace of a function, and all that it takes to stand in for a call of the function."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from zymase.ir import ops
+from zymase.ir.errors import TraceError
+from zymase.tracer import library as _registered  # noqa: F401
+from zymase.tracer.arrays import conversion, opaque
+from zymase.tracer.objects import tree
+from zymase.tracer.objects.containers import container_of_node
+from zymase.tracer.objects.places import Element, Place, Whole
+from zymase.tracer.program.changing import changing_places, standing_in
+from zymase.tracer.program.inputs import Inputs
+from zymase.tracer.program.outcome import Outcome
+from zymase.tracer.program.overlap import Overlap, find_overlaps
+from zymase.tracer.python.control.emission import current_policy
+from zymase.tracer.python.hooks import calls
+from zymase.tracer.state.draws import make_draws
+from zymase.tracer.state.guards import Guards, same
+from zymase.tracer.state.trace import Purpose, Region, Trace, leak
+from zymase.tracer.user_code import located, raised_at
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def flatten_call(
+    target: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[tree.Structure, tree.Flat]:
+    flat = tree.Flat()
+    structure = flat.add((target, args, tuple(kwargs.items())))
+    for number, leaf in enumerate(flat.leaves):
+        if type(leaf) is not np.ndarray and conversion.is_traced(leaf):
+            flat.leaves[number] = opaque.settled(leaf)
+    return structure, flat
+
+
+def with_stack_room(function: F) -> F:
+    """Have the calls that `function` makes share one large block of CPython's stack.
+
+    A block is normally 16 KiB, and is mapped and unmapped each time a call crosses into it. At an
+    unlucky depth that happens several times for each op, and doubles the time that it takes.
+    """
+    function.__code__ = function.__code__.replace(co_stacksize=1 << 16)
+    return function
+
+
+@with_stack_room
+def trace_call(
+    structure: tree.Structure,
+    flat: tree.Flat,
+    name: str,
+    overlaps: tuple[Overlap, ...] = (),
+    changing: Sequence[Place] = (),
+) -> Program:
+    """A program that serves many calls if there is one, and else one with more guards.
+
+    `changing` is what an earlier program of the function had under that name.
+    """
+    trace = Trace()
+    try:
+        return Program(trace, structure, flat, name, overlaps, changing)
+    except Exception as error:
+        may_help = changing or (trace.could_specialize and isinstance(error, TraceError))
+        if trace.has_acted or not may_help:
+            raise
+    return Program(Trace(specializes=True), structure, flat, name, overlaps, ())
+
+
+def _note_unwalked(guards: Guards, flat: tree.Flat) -> None:
+    """The atoms and keys among the arguments are the caller's own objects, and not copies."""
+    for position, atom in enumerate(flat.atoms):
+        if isinstance(atom, np.ndarray) and atom.dtype.kind == "O":
+            conversion.supported(atom.dtype)
+        guards.note(atom, Element(flat.atoms, position))
+    for node in flat.nodes:
+        for key in node if isinstance(node, dict | set) else ():
+            guards.note(key, Whole(node))
+
+
+class Program:
+    """`structure` and `flat` are from `flatten_call`."""
+
+    def __init__(
+        self,
+        trace: Trace,
+        structure: tree.Structure,
+        flat: tree.Flat,
+        name: str,
+        overlaps: tuple[Overlap, ...],
+        changing: Sequence[Place],
+    ) -> None:
+        try:
+            with contextlib.ExitStack() as stand_ins, Region(Purpose.FUNCTION, trace) as root:
+                trace.inputs = inputs = Inputs(root, flat.leaves, overlaps)
+                nodes: list[Any] = []
+                target, arguments, keywords = tree.rebuild(structure, inputs.arrays, nodes)
+                inputs.copies = {id(old): new for old, new in zip(flat.nodes, nodes, strict=True)}
+                before = [container_of_node(node).take_apart(node) for node in nodes]
+                stand_ins.enter_context(standing_in(trace, changing))
+                _note_unwalked(trace.guards, flat)
+                returned = calls.call(target, *arguments, **dict(keywords))
+                changes = root.undo()
+                self.changing = [] if trace.has_acted else changing_places(trace, changes)
+                """Where the function keeps state outside its arguments."""
+                self.outcome = Outcome(returned, inputs, nodes, before, changes)
+                self.function, self._drawn = root.close(self.outcome.values, name)
+                if any(value.builder is not None for value in self._drawn):
+                    raise leak()
+                self._draws = root.draws
+        except RecursionError as error:
+            problem = (
+                "the recursion does not end while tracing. If data decide its depth, use a loop"
+            )
+            raise located(TraceError(problem), raised_at(error)) from None
+        finally:
+            trace.close()
+        self.guards = trace.guards
+        if any(isinstance(each.op, ops.Loop) for each in self.function.walk()):
+            policy = current_policy.get()
+            self.guards.require(lambda: current_policy.get() == policy, "the checkpointing policy")
+        self._also_reached = self._reached(flat.nodes)
+        self._overlaps = overlaps
+        self._passed = len(flat.leaves)
+        self._pinned = list(inputs.pinned.items())
+        self.captured = inputs.captured
+        self._fetchers = [captured.fetch for captured in inputs.captured]
+        self._written = [
+            n for n in self.outcome.written if not 0 <= n - self._passed < len(overlaps)
+        ]
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it writes to nothing, and has only its guards to check."""
+        return not (self.outcome.writes or self._pinned or self._draws or self._also_reached)
+
+    def _reached(self, nodes: list[Any]) -> list[tuple[int, int]]:
+        """The objects among the arguments that the function has another way to."""
+        return [(n, id(node)) for n, node in enumerate(nodes) if self.guards.is_outside(node)]
+
+    def changed_number(self, leaves: Sequence[Any]) -> int | None:
+        """A leaf whose value the trace was specialised on, and that has another now."""
+        for number, value in self._pinned:
+            if not same(leaves[number], value):
+                return number
+        return None
+
+    def inputs(self, leaves: list[Any]) -> list[Any]:
+        if not (self._fetchers or self._overlaps or self._draws):
+            return leaves
+        spans = [overlap.span(leaves) for overlap in self._overlaps]
+        drawn = make_draws(self._draws, self._drawn) if self._draws else []
+        return [*leaves, *spans, *[fetch() for fetch in self._fetchers], *drawn]
+
+    def arrays(self, leaves: list[Any]) -> list[Any]:
+        """The caller's own inputs, by their numbers."""
+        return [*leaves, *[None] * len(self._overlaps), *[fetch() for fetch in self._fetchers]]
+
+    def overlaps(self, leaves: list[Any]) -> tuple[Overlap, ...]:
+        """How the arrays that the program writes to overlap others, in this call."""
+        arrays = self.arrays(leaves)
+        written = [n for n in self._written if isinstance(arrays[n], np.ndarray)]
+        return find_overlaps(arrays, written, self._passed)
+
+    def serves(self, leaves: list[Any], nodes: list[Any]) -> bool:
+        if self.guards.broken() is not None or (
+            nodes and self._reached(nodes) != self._also_reached
+        ):
+            return False
+        if self._pinned and self.changed_number(leaves) is not None:
+            return False
+        return not self._written or self.overlaps(leaves) == self._overlaps

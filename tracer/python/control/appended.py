@@ -1,0 +1,97 @@
+"""What a rolled loop appends to a list: stacked while it runs, and handed out as rows after."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from zymase.ir import ops
+from zymase.ir.core import Value
+from zymase.ir.types import Array
+from zymase.tracer.arrays import conversion, views
+from zymase.tracer.arrays.array import TracedArray
+from zymase.tracer.arrays.storage import Storage
+from zymase.tracer.objects import tree
+from zymase.tracer.python.control import aliases
+from zymase.tracer.python.control.emission import TracedLoop
+from zymase.tracer.python.control.forms import Joiner, Undefined
+from zymase.tracer.python.control.identities import Identities
+from zymase.tracer.rewrite.syntax import is_rewritten
+from zymase.tracer.user_code import refusal
+
+FILL_AN_ARRAY = "Fill an array of the greatest length instead, and keep a count or a mask"
+
+
+class Appended:
+    """One item that the body appends. Made at the end of the body."""
+
+    def __init__(
+        self, item: Any, joiner: Joiner, identities: Identities, written: Collection[Storage]
+    ) -> None:
+        sometimes = type(item) is Undefined and not item.problem
+        flat = tree.Flat(is_opaque=joiner.is_outer)
+        self._structure = flat.add(item.value if sometimes else item)
+        if any(map(is_rewritten, flat.atoms)):
+            raise refusal("the loop appends a function that it defines. Append its data instead")
+        self._leaves = [(leaf, joiner.is_outer(leaf)) for leaf in flat.leaves]
+        varying = [conversion.asarray(leaf) for leaf, fixed in self._leaves if not fixed]
+        for leaf in varying:
+            if any(x in written or x in identities.mutated for x in aliases.storages(leaf)):
+                raise refusal(
+                    "the loop appends an array that it changes in place. Append a `.copy()`"
+                )
+        self.values = [leaf.value for leaf in varying]
+        self.is_plain_python = all(map(conversion.is_weak, varying))
+        self.condition: Value = item.holds.value if sometimes else ops.constant(True)
+        """Whether this trip appends the item."""
+
+    def items(
+        self, trips: Array, stacks: Iterator[Value], ends: Mapping[tuple[int, int], TracedArray]
+    ) -> dict[int, Any]:
+        """By trip, for the `trips` that are true. The stacks have a row for each of those."""
+        numbers, columns = np.flatnonzero(trips).tolist(), []
+        for leaf, fixed in self._leaves:
+            rows = [leaf] * len(trips) if fixed else _rows(next(stacks), conversion.asarray(leaf))
+            for end, row in ((0, 0), (-1, len(numbers) - 1)):
+                rows[row] = ends.get((id(leaf), end), rows[row]) if trips[end] else rows[row]
+            columns.append(rows)
+        return {
+            trip: tree.rebuild(self._structure, [rows[row] for rows in columns])
+            for row, trip in enumerate(numbers)
+        }
+
+
+def appending_trips(loop: TracedLoop, conditions: Sequence[Value]) -> list[Array]:
+    """For each condition of the body, the trips on which it holds."""
+    assert loop.count is not None and loop.count.constant is not None
+    varying = [x for x in conditions if x.constant is None]
+    stacks = loop.collected_ahead(varying) if varying else []
+    if stacks is None:
+        raise refusal(
+            f"the loop appends to a list under a condition that depends on data. {FILL_AN_ARRAY}"
+        )
+    known = dict(zip(varying, stacks, strict=True))
+    return [
+        known[x] if x in known else np.full(int(loop.count.constant), x.splat) for x in conditions
+    ]
+
+
+def rows_for(trips: Array) -> Array | None:
+    """Where each trip puts its value. Those that append nothing share a spare last row."""
+    return None if trips.all() else np.where(trips, np.cumsum(trips) - 1, trips.sum())
+
+
+def _rows(stack: Value, model: TracedArray) -> list[TracedArray]:
+    base, rest = TracedArray(stack), [views.Span(0, n) for n in model.shape]
+    drop_axis = views.Reshaped(model.shape)
+    rows = []
+    for position in range(stack.shape[0]):
+        row = base.viewed(None, model.type, None)
+        row.steps, row.kind = (
+            (views.Window((views.Span(position, 1), *rest)), drop_axis),
+            model.kind,
+        )
+        rows.append(row)
+    return rows

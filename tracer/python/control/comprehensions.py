@@ -1,0 +1,39 @@
+"""Comprehensions, whose clauses are loops and branches like any other."""
+
+from __future__ import annotations
+
+import types
+from collections.abc import Callable
+from typing import Any
+
+from zymase.tracer.objects.places import Variable
+from zymase.tracer.python.control.loops import for_
+from zymase.tracer.python.hooks import access, calls, operations
+from zymase.tracer.state.trace import current_region, within_compile
+
+Step = Callable[[Any], None]
+Clauses = Callable[[Step], None]
+"""Runs a comprehension, and hands each element to the function that it is given."""
+
+
+def each(iterable: Any, step: Step) -> None:
+    for_(iterable, step, lambda: None, lambda: None)
+
+
+def listed(clauses: Clauses) -> list[Any]:
+    items: list[Any] = access.made([])
+    clauses(lambda element: calls.call(access.load(items).append, element))
+    return items
+
+
+def consumed(consumer: Any, clauses: Clauses) -> Any:
+    """`consumer(...)` of a generator expression."""
+    if not (within_compile() and consumer is sum):
+        return calls.call(consumer, listed(clauses))
+    total = Variable(access.made(types.CellType(0)), "sum(...)")
+
+    def add(element: Any) -> None:
+        current_region().assign(total, operations.binary("add", access.load(total.get()), element))
+
+    clauses(add)
+    return access.load(total.get())

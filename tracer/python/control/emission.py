@@ -1,0 +1,151 @@
+"""Emitting a traced loop, and the policy by which it will be reversed."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
+from itertools import compress
+
+from zymase.ir import ops
+from zymase.ir.analysis.activity import dependent_results
+from zymase.ir.analysis.effects import without_effects
+from zymase.ir.builder import Closure, build, inline
+from zymase.ir.core import Binding, Value, types_of
+from zymase.ir.passes.dead_code import remove_dead_code, used_parameters
+from zymase.ir.types import Array
+from zymase.tracer.arrays.conversion import known_value
+from zymase.tracer.state.bounds import bounds
+from zymase.tracer.state.trace import current_region
+from zymase.tracer.user_code import located
+
+Step = Callable[..., list[Value]]
+
+_USEFUL_BOUND = 2**24
+_MOST_COUNTED = 2**20
+
+current_policy: ContextVar[ops.Policy] = ContextVar("checkpointing", default=None)
+
+
+@contextlib.contextmanager
+def checkpointing(policy: ops.Periodic | ops.Binomial) -> Iterator[None]:
+    """Set how the loops that are traced inside the `with` block are reversed."""
+    if not isinstance(policy, ops.Periodic | ops.Binomial):
+        raise located(TypeError(f"the policy must be Periodic(n) or Binomial(n), not {policy!r}"))
+    token = current_policy.set(policy)
+    try:
+        yield
+    finally:
+        current_policy.reset(token)
+
+
+@dataclass
+class TracedLoop:
+    """`body` maps `(trip, *state)` to the next state, and to values to collect from each trip.
+
+    The loop runs while the trip is below `count`, and while the state at position `flag` is true.
+    """
+
+    body: Closure
+    state: Sequence[Value]
+    count: Value | None
+    flag: int | None
+
+    def emit(self, rows: Sequence[Array | None]) -> list[Value]:
+        """The final state, then the collected values, stacked.
+
+        `rows` may say for each of those in which row each trip's goes. By default it has its own.
+        The results that follow from constants, such as counters, can be had while tracing.
+        """
+        results = self._emit(rows, *self._operands)
+        if any(x.binding != Binding.CONSTANT for x in self._operands):
+            early = self._ahead(functools.partial(self._emit, rows), Binding.CONSTANT)
+            for result, source in zip(results, early, strict=True):
+                if source is not None:
+                    result.binding, current_region().sources[result] = source.binding, source
+        return results
+
+    def collected_ahead(self, values: Sequence[Value]) -> list[Array] | None:
+        """What these values of the body are on each trip, unless that depends on data."""
+        function, size = self.body.function, len(self.state)
+        body = self.body._replace(function=function.returning([*function.results[:size], *values]))
+        emit = functools.partial(replace(self, body=body)._emit, [None] * len(values))
+        return self._known(lambda *given: emit(*given)[size:])
+
+    def trips_ahead(self) -> int | None:
+        """How many trips the loop makes, unless that depends on data or is past counting."""
+
+        def counted(*given: Value) -> list[Value]:
+            if self.flag is None:
+                return [given[-1]]
+            most = ops.index_constant(_MOST_COUNTED)
+            limit = most if self.count is None else ops.Minimum()(given[-1], most)
+            return self._while(limit, given)[:1]
+
+        known = self._known(counted)
+        return max(int(known[0]), 0) if known and known[0] < _MOST_COUNTED else None
+
+    def _known(self, emit: Step) -> list[Array] | None:
+        found = self._ahead(emit, Binding.ON_DEMAND)
+        if any(x is None for x in found):
+            return None
+        return [known_value(x, "the trips of a loop") for x in found if x is not None]
+
+    def _ahead(self, emit: Step, latest: Binding) -> list[Value | None]:
+        """The results of `emit(*operands)` that need no operand which binds after `latest`.
+
+        They belong to no function: they serve only to be evaluated.
+        """
+        function = build(emit, types_of(self._operands))
+        late = [x.binding > latest for x in self._operands]
+        early = [not flag for flag in dependent_results(function, late, smooth=False)]
+        part = without_effects(function.returning(compress(function.results, early)))
+        call = ops.Call(remove_dead_code(part))
+        needs = zip(self._operands, used_parameters(call.callee), late, strict=True)
+        given = tuple(x if used and not flag else ops.zeros(x.type) for x, used, flag in needs)
+        binding = max((x.binding for x in given), default=Binding.CONSTANT)
+        values = (Value(y, None, binding, call, given, n) for n, y in enumerate(part.result_types))
+        return [next(values) if flag and call.evaluable else None for flag in early]
+
+    @property
+    def _operands(self) -> list[Value]:
+        return [*self.state, *self.body.captured, *([] if self.count is None else [self.count])]
+
+    def _step(self, rows: Sequence[Array | None], given: Sequence[Value]) -> Step:
+        size = len(self.state)
+        captured = given[size : size + len(self.body.captured)]
+        tables = [None if table is None else ops.constant(table) for table in rows]
+
+        def step(trip: Value, *now: Value) -> list[Value]:
+            after = inline(self.body.function, [trip, *now[:size], *captured])
+            places = (trip if table is None else ops.row(table, trip) for table in tables)
+            return [*after[:size], *map(ops.with_row, now[size:], places, after[size:])]
+
+        return step
+
+    def _while(self, limit: Value | None, given: Sequence[Value]) -> list[Value]:
+        """The number of trips made, then the final state."""
+        flag, step = self.flag, self._step([], given)
+        assert flag is not None
+        return ops.while_loop(
+            lambda trip, *now: [now[flag] if limit is None else now[flag] & (trip < limit)],
+            lambda trip, *now: [trip + 1, *step(trip, *now)],
+            [ops.index_constant(0), *given[: len(self.state)]],
+            current_policy.get(),
+        )
+
+    def _emit(self, rows: Sequence[Array | None], *given: Value) -> list[Value]:
+        size, count = len(self.state), self.count
+        limit = count if count is None or count.constant is not None else given[-1]
+        if self.flag is not None:
+            return self._while(limit, given)[1:]
+        assert count is not None and limit is not None
+        bound = max(bounds(count)[1], 0)
+        stacks = [
+            ops.zeros(type.stacked(bound if table is None else int(table.max()) + 1))
+            for type, table in zip(self.body.function.result_types[size:], rows, strict=True)
+        ]
+        step, useful = self._step(rows, given), bound if bound <= _USEFUL_BOUND else None
+        return ops.for_loop(limit, step, [*given[:size], *stacks], useful, current_policy.get())

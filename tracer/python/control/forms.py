@@ -1,0 +1,260 @@
+"""What a variable has in common on all paths into a point of the program.
+
+A form says which parts of a Python value are fixed, and which are tensors that a branch yields
+or a loop carries.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from zymase.ir import ops
+from zymase.ir.core import Value
+from zymase.ir.types import PREDICATE, TensorType
+from zymase.tracer.arrays import conversion
+from zymase.tracer.arrays.array import Kind, TracedArray
+from zymase.tracer.arrays.layout import Strides
+from zymase.tracer.arrays.ufuncs import result_type
+from zymase.tracer.objects import tree
+from zymase.tracer.objects.containers import Container, container_of
+from zymase.tracer.objects.places import UNSET
+from zymase.tracer.state.checks import check
+from zymase.tracer.state.guards import same
+from zymase.tracer.state.trace import Region, current_region
+from zymase.tracer.user_code import refusal
+
+DEAD: Any = object()
+"""The value on a path that will not read it, because it has returned or raised."""
+
+
+class Undefined:
+    """What a variable holds if it has a value on some paths only, or no value fits all paths."""
+
+    def __init__(self, name: str, value: Any = DEAD, holds: Any = None, problem: str = "") -> None:
+        self.name, self.value, self.holds, self.problem = name, value, holds, problem
+
+    def read(self) -> Any:
+        if self.problem:
+            raise self.refusal()
+        message = f"{self.name} has no value on the path that was taken"
+        check(self.holds.value, UnboundLocalError, message.replace("{", "(").replace("}", ")"))
+        return self.value
+
+    def refusal(self) -> Exception:
+        return refusal(
+            f"{self.name} {self.problem or 'is set on some paths only'}, depending on a traced "
+            "branch or loop. Only numbers and arrays, each of one shape, may differ between paths"
+        )
+
+    def __hash__(self) -> int:
+        raise self.refusal()  # It is about to be walked, as part of a result.
+
+
+@dataclass(frozen=True, eq=False)
+class Same:
+    value: Any
+
+
+@dataclass(frozen=True)
+class Tensor:
+    type: TensorType
+    kind: Kind
+    layout: Strides | None = None
+
+    def holding(self, value: Value) -> TracedArray:
+        return TracedArray(value, self.kind, self.layout)
+
+    def value_of(self, x: Any) -> Value:
+        return ops.zeros(self.type) if x is DEAD else conversion.value_of(x, *self.type[::-1])
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    how: Container
+    keys: Any
+    parts: tuple[Form, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Optional:
+    inner: Form
+
+
+@dataclass(frozen=True)
+class Broken:
+    problem: str
+
+
+Form: TypeAlias = Same | Tensor | Node | Optional | Broken
+NOTHING = Same(DEAD)
+FLAG = Tensor(PREDICATE, Kind.WEAK)
+
+
+def _is_numeric(x: Any) -> bool:
+    if conversion.is_traced(x):
+        return isinstance(x, TracedArray)
+    return tree.is_leaf(x) or type(x) in (bool, int)
+
+
+def _described(form: Form) -> str:
+    if isinstance(form, Tensor):
+        return f"{form.type.dtype} of shape {form.type.shape}"
+    if isinstance(form, Node):
+        return f"a {form.how.cls.__name__} of {len(form.parts)}"
+    return repr(form.value)[:40] if isinstance(form, Same) else "unset"
+
+
+class Joiner:
+    """Widens forms to take in the values that `regions` end with.
+
+    A loop's scalar may grow into an array if it `stretches`. An `exact` joiner widens only Python
+    numbers, for a loop that could rather make its first trip on its own.
+    """
+
+    def __init__(self, *regions: Region, stretches: bool = False, exact: bool = False) -> None:
+        self._regions = regions
+        self._stretches, self._exact = stretches, exact
+
+    def is_outer(self, x: Any) -> bool:
+        """Whether `x` can be used as it is after the regions."""
+        if isinstance(x, TracedArray):
+            homes = [x.storage.birthplace, *(v.builder for step in x.steps for v in step.operands)]
+            return all(home is None or (home.open and home not in self._regions) for home in homes)
+        if conversion.is_traced(x) or any(region.owns(x) for region in self._regions):
+            return False
+        how = container_of(x)
+        return how is None or how.mutable or all(map(self.is_outer, how.take_apart(x)[1]))
+
+    def _opened(self, x: Any) -> Form:
+        """The form of `x` one level down."""
+        if x is UNSET:
+            return Optional(NOTHING)
+        if type(x) is Undefined:
+            return Broken(x.problem) if x.problem else Optional(self.widen(NOTHING, x.value))
+        if _is_numeric(x):
+            array = conversion.asarray(x)
+            return Tensor(array.type, array.kind, array.layout)
+        if (how := container_of(x)) is None or conversion.is_traced(x):
+            return Same(x) if self.is_outer(x) else Broken("has no fixed shape")
+        keys, parts = how.take_apart(x)
+        return _node(how, keys, [self.widen(NOTHING, part) for part in parts])
+
+    def widen(self, form: Form, x: Any) -> Form:
+        """`form` itself, if it covers `x` already."""
+        if x is DEAD or isinstance(form, Broken):
+            return form
+        if form is NOTHING:
+            return Same(x) if self.is_outer(x) else self._opened(x)
+        grows = self._stretches and not self._exact
+        if isinstance(form, Same):
+            if form.value is x or (not conversion.is_traced(x) and same(form.value, x)):
+                return form
+            grows = grows or (self._stretches and _is_zero(form.value))
+            form = self._opened(form.value)
+        if type(x) is Undefined and x.problem:
+            return Broken(x.problem)
+        if isinstance(form, Optional) or x is UNSET or type(x) is Undefined:
+            old = form.inner if isinstance(form, Optional) else form
+            new = self.widen(old, _present(x))
+            if isinstance(new, Broken):
+                return new
+            return form if isinstance(form, Optional) and new is old else Optional(new)
+        if isinstance(form, Node) and container_of(x) is form.how:
+            keys, values = form.how.take_apart(x)
+            if keys == form.keys:
+                parts = list(map(self.widen, form.parts, values))
+                unchanged = all(new is old for new, old in zip(parts, form.parts, strict=True))
+                return form if unchanged else _node(form.how, keys, parts)
+        other = self._opened(x)
+        if isinstance(form, Tensor) and isinstance(other, Tensor):
+            joined = self._tensor(form, other, grows)
+            if joined is not None:
+                return form if joined == form else joined
+        if isinstance(form, Broken) or isinstance(other, Broken):
+            return form if isinstance(form, Broken) else other
+        return Broken(f"is either {_described(form)} or {_described(other)}")
+
+    def _tensor(self, a: Tensor, b: Tensor, grows: bool) -> Tensor | None:
+        if a.type.shape != b.type.shape and not (grows and a.kind is not Kind.ARRAY):
+            return None
+        dtype = result_type(*(TracedArray(ops.zeros(x.type), x.kind) for x in (a, b)))
+        if self._exact and any(x.kind is not Kind.WEAK and x.type.dtype != dtype for x in (a, b)):
+            return None
+        kind = next(kind for kind in Kind if kind in (a.kind, b.kind))
+        layout = a.layout if a.type.shape == b.type.shape else b.layout
+        return replace(b, type=b.type.with_dtype(dtype), kind=kind, layout=layout)
+
+
+def _is_zero(x: Any) -> bool:
+    return _is_numeric(x) and conversion.asarray(x).value.splat == 0
+
+
+def _node(how: Container, keys: Any, parts: Sequence[Form]) -> Form:
+    broken = next((part for part in parts if isinstance(part, Broken)), None)
+    return broken or Node(how, keys, tuple(parts))
+
+
+def _present(x: Any) -> Any:
+    return DEAD if x is UNSET else x.value if type(x) is Undefined else x
+
+
+def parts_of(form: Form, x: Any) -> Iterator[tuple[Tensor | Node, Any]]:
+    """Each tensor and each node of `form`, with what `x` has there."""
+    if isinstance(form, Tensor):
+        yield form, conversion.asarray(x) if type(x) is np.ndarray else x
+    elif isinstance(form, Optional):
+        yield FLAG, x.holds if type(x) is Undefined else x is not UNSET and x is not DEAD
+        yield from parts_of(form.inner, _present(x))
+    elif isinstance(form, Node):
+        yield form, x
+        values = [DEAD] * len(form.parts) if x is DEAD else form.how.take_apart(x)[1]
+        for part, value in zip(form.parts, values, strict=True):
+            yield from parts_of(part, value)
+
+
+def leaves_of(form: Form, x: Any) -> list[tuple[Tensor, Any]]:
+    return [(part, value) for part, value in parts_of(form, x) if isinstance(part, Tensor)]
+
+
+def assemble(form: Form, arrays: Iterator[TracedArray], name: str) -> Any:
+    """A value of this form, with the next `arrays` for its tensors."""
+    region = current_region()
+    match form:
+        case Same():
+            return form.value
+        case Tensor():
+            return next(arrays)
+        case Optional():
+            holds = next(arrays)
+            inner = assemble(form.inner, arrays, name)
+            return UNSET if inner is DEAD else region.made(Undefined(name, inner, holds))
+        case Node(how, keys):
+            parts = [assemble(part, arrays, name) for part in form.parts]
+            if not how.mutable:
+                return how.make(keys, parts)
+            node = region.made(how.blank(keys))
+            how.fill(node, keys, parts)
+            return node
+    return Undefined(name, problem=form.problem)
+
+
+def entangle(joiner: Joiner, form: Form, merged: Any, candidates: Sequence[Any]) -> None:
+    """A merged object is a copy. If it may stand for an older one, neither can be changed."""
+    if type(merged) is Undefined and merged.problem:
+        return
+    entangled = current_region().trace.entangled
+    for candidate in candidates:
+        for (part, old), (_, new) in zip(
+            parts_of(form, candidate), parts_of(form, merged), strict=True
+        ):
+            if (
+                isinstance(part, Node)
+                and part.how.mutable
+                and old is not DEAD
+                and joiner.is_outer(old)
+            ):
+                entangled.update({id(old): old, id(new): new})

@@ -1,0 +1,222 @@
+"""The iterables that a loop can walk by a traced counter."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from zymase.ir.core import Binding
+from zymase.tracer.arrays import conversion
+from zymase.tracer.arrays.array import Kind, TracedArray
+from zymase.tracer.arrays.conversion import is_traced
+from zymase.tracer.objects import tree
+from zymase.tracer.python.control import aliases
+from zymase.tracer.python.hooks import access, calls
+from zymase.tracer.state.bounds import affine, bounds
+from zymase.tracer.state.checks import check
+from zymase.tracer.state.trace import Purpose, active_region, current_region
+from zymase.tracer.user_code import refusal
+
+_STACK_FROM = 32
+"""A list of arrays this long is stacked for a traced index. A shorter one unrolls the loop."""
+_LARGEST_TABLE = 2**21
+
+
+class Indexable(NamedTuple):
+    """An iterable, as its length and a function from a position to an item. Both may be traced."""
+
+    length: Any
+    at: Callable[[Any], Any]
+
+
+class Endless(NamedTuple):
+    """`itertools.count`."""
+
+    start: Any = 0
+    step: Any = 1
+
+
+def indexable(x: Any) -> Indexable | None:
+    if type(x) is Indexable:
+        return x
+    if type(x) is range:
+        return _counting(x.start, len(x), x.step)
+    if is_traced(x):
+        return Indexable(x.shape[0], x.__getitem__) if x.ndim else None
+    if type(x) in (list, tuple) and len(x) >= _STACK_FROM and _columns(x) is not None:
+        return Indexable(len(x), functools.partial(_element, x, len(x)))
+    return None
+
+
+def _element(items: Sequence[Any], length: int, position: Any) -> Any:
+    if len(access.load(items)) != length:
+        raise refusal("a list changes its length while a `for` walks it. Use a `while` loop")
+    return pick(items, position) if is_traced(position) else items[position]
+
+
+def _counting(start: Any, length: Any, step: Any) -> Indexable:
+    return Indexable(length, lambda n: start + n * step)
+
+
+def _weak(x: Any) -> Any:
+    if conversion.binding(x) == Binding.CONSTANT:
+        return conversion.integer(x)
+    if x.ndim or x.dtype.kind not in "iu":
+        raise TypeError(f"{x.__class__.__name__!r} object cannot be interpreted as an integer")
+    return TracedArray(conversion.value_of(x, np.int64), Kind.WEAK)
+
+
+def _range(*limits: Any) -> Any:
+    numbers = list(map(_weak, limits))
+    if not conversion.holds_traced(numbers) or not 1 <= len(numbers) <= 3:
+        return range(*numbers)
+    start, stop, step = (0, *numbers, 1) if len(numbers) == 1 else (*numbers, 1)[:3]
+    check(conversion.value_of(step).ne(0), ValueError, "range() arg 3 must not be zero")
+    if is_traced(step) or abs(step) != 1:
+        return _counting(start, -((start - stop) // step), step)
+    return _counting(start, start - stop if step < 0 else stop - start, step)
+
+
+def _enumerate(iterable: Any, start: Any = 0) -> Indexable | None:
+    inner = indexable(iterable)
+    return inner and Indexable(inner.length, lambda n: (n + start, inner.at(n)))
+
+
+def _all_indexable(iterables: Sequence[Any]) -> list[Indexable]:
+    found = [each for each in map(indexable, iterables) if each is not None]
+    return found if len(found) == len(iterables) else []
+
+
+def _zip(*iterables: Any, strict: bool = False) -> Indexable | None:
+    parts = _all_indexable(iterables)
+    lengths = [part.length for part in parts]
+    if not parts or (strict and (conversion.holds_traced(lengths) or len(set(lengths)) > 1)):
+        return None
+    return Indexable(calls.call(min, lengths), lambda n: tuple(part.at(n) for part in parts))
+
+
+def _reversed(iterable: Any) -> Indexable | None:
+    inner = indexable(iterable)
+    return inner and Indexable(inner.length, lambda n: inner.at(inner.length - 1 - n))
+
+
+def _product(*iterables: Any, repeat: int = 1) -> Indexable | None:
+    parts = _all_indexable(iterables) * repeat
+    lengths = [part.length for part in parts]
+    if not parts or conversion.holds_traced(lengths):
+        return None
+
+    def at(n: Any) -> tuple[Any, ...]:
+        places = (n // math.prod(lengths[k + 1 :]) % lengths[k] for k in range(len(parts)))
+        return tuple(part.at(place) for part, place in zip(parts, places, strict=True))
+
+    return Indexable(math.prod(lengths), at)
+
+
+def _ndindex(*shape: Any) -> Indexable | None:
+    return _product(*map(range, conversion.integers(shape[0] if len(shape) == 1 else shape)))
+
+
+def _combinations(iterable: Any, r: Any) -> Indexable | None:
+    inner = indexable(iterable)
+    if inner is None or is_traced(inner.length) or is_traced(r):
+        return None
+    if not 0 < math.comb(inner.length, r) * r <= _LARGEST_TABLE:
+        return None
+    table = conversion.from_constant(np.array([*itertools.combinations(range(inner.length), r)]))
+    return Indexable(len(table), lambda n: tuple(inner.at(_weak(k)) for k in table[n]))
+
+
+_HEADS: list[tuple[Any, Callable[..., Any]]] = [
+    (range, _range),
+    (enumerate, _enumerate),
+    (zip, _zip),
+    (reversed, _reversed),
+    (itertools.product, _product),
+    (itertools.combinations, _combinations),
+    (itertools.count, Endless),
+    (np.ndindex, _ndindex),
+]
+
+
+def over(function: Any, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    """A call in the head of a `for`."""
+    head = next((head for known, head in _HEADS if known is function), None)
+    if head and active_region.get() is not None:
+        if (found := head(*arguments, **options)) is not None:
+            return found
+    if head is None and getattr(function, "__name__", "") in ("tqdm", "trange") and arguments:
+        if active_region.get() is not None:  # A progress bar would only show the tracing.
+            return arguments[0] if function.__name__ == "tqdm" else _range(*arguments)
+    return calls.call(function, *map(_plain, arguments), **options)
+
+
+def _plain(x: Any) -> Any:
+    if type(x) is Endless:
+        return itertools.count(*x)
+    if type(x) is not Indexable:
+        return x
+    return map(x.at, range(conversion.integer(x.length, "the length of an iterable")))
+
+
+class _Row(tree.Flat):
+    """The leaves of one item, its integers among them."""
+
+    def add(self, x: Any) -> tree.Structure:
+        if type(x) is not int:
+            return super().add(x)
+        self.leaves.append(x)
+        return len(self.leaves) - 1
+
+
+def _columns(items: Sequence[Any]) -> tuple[tree.Structure, list[Sequence[Any]]] | None:
+    """The one structure of the items and the leaves at each place in it, if those are alike."""
+    if items and all(type(item) is int for item in items):
+        return 0, [items]
+    rows = [_Row() for _ in items]
+    structures = {row.add(item) for row, item in zip(rows, items, strict=True)}
+    if len(structures) != 1:
+        return None
+    columns: list[Sequence[Any]] = list(zip(*(row.leaves for row in rows), strict=True))
+    for column in columns:
+        kinds = {(x.__class__, getattr(x, "shape", ()), getattr(x, "dtype", None)) for x in column}
+        if len(kinds) > 1:
+            return None
+    return structures.pop(), columns
+
+
+def pick(items: Sequence[Any], index: Any) -> Any:
+    """`items[index]` of a list, a tuple or a range. What it gives cannot be changed."""
+    region, is_integer = current_region(), not index.ndim and index.dtype.kind in "iu"
+    if is_integer and type(items) is list:
+        form, (low, high) = affine(index.value), bounds(index.value)
+        for loop in region.lineage() if 0 <= low == form.offset < len(items) <= high else ():
+            if loop.repeats and set(form.terms) == {loop.repeats[1]}:
+                loop.outgrown.append(items)  # The loop is traced again, with this in mind.
+                return items[low]
+    found = _columns(items) if is_integer else None
+    holds_arrays = found is not None and any(np.ndim(column[0]) for column in found[1])
+    can_unroll = any(each.purpose is Purpose.ROLLED for each in region.lineage())
+    if found is None or (holds_arrays and can_unroll and len(items) < _STACK_FROM):
+        return calls.call(operator.getitem, items, operator.index(index))
+    nodes: list[Any] = []
+    item = tree.rebuild(found[0], [_picked(column, index) for column in found[1]], nodes)
+    region.trace.entangled.update({id(node): node for node in nodes})
+    return item
+
+
+def _picked(column: Sequence[Any], index: TracedArray) -> Any:
+    row, model = conversion.asarray(list(column))[index], conversion.asarray(column[0])
+    if type(column[0]) is int and all(type(x) is int and x == column[0] for x in column):
+        return column[0]  # It may be a size, which every item has.
+    picked = TracedArray(row.value, model.kind)
+    picked.writeable = False
+    for array in {x.storage: x for x in column if aliases.is_array(x)}.values():
+        aliases.link(picked, aliases.whole(array), None)
+    return picked

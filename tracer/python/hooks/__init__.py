@@ -1,0 +1,1 @@
+"""Hooks for names, attributes, items, operators and calls."""

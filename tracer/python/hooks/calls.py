@@ -1,0 +1,109 @@
+"""Calls made by traced code: what to run in place of each kind of callable."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import inspect
+import types
+from collections.abc import Callable
+from typing import Any
+
+from zymase.tracer.arrays import conversion
+from zymase.tracer.objects.places import UNSET
+from zymase.tracer.python.hooks import access, library_calls
+from zymase.tracer.rewrite.rewriting import rewritten
+from zymase.tracer.state.trace import Region, active_region
+from zymase.tracer.state.watching import watch_everything, watch_function
+from zymase.tracer.user_code import is_library
+
+_NO_SOURCE = (
+    "The source of {} was not found, so its Python was not captured. Define it in a file or a "
+    "notebook cell. Or use zymase.cond and zymase.while_loop for control flow, np.zeros_like(x, "
+    "shape=...) for buffers, np.stack for np.array, np.take for indexing, and np.sin for math.sin"
+)
+
+
+def call(function: Any, /, *arguments: Any, **options: Any) -> Any:
+    return resolve(function)(*arguments, **options)
+
+
+def resolve(function: Any) -> Any:
+    """What does for traced code what `function` does for plain code."""
+    region, kind = active_region.get(), type(function)
+    if region is None or conversion.is_traced(function):
+        return function
+    if kind is types.FunctionType and not is_library(function.__globals__.get("__name__")):
+        watch_function(region.trace.guards, function)
+        if (hooked := rewritten(function)) is None:
+            return functools.partial(_call_without_source, region, function)
+        is_generator = function.__code__.co_flags & inspect.CO_GENERATOR
+        return functools.partial(_start, hooked) if is_generator else hooked
+    if kind is functools.partial:
+        return functools.partial(resolve(function.func), *function.args, **function.keywords)
+    if kind is types.MethodType and not is_library(getattr(function, "__module__", None)):
+        return functools.partial(resolve(function.__func__), function.__self__)
+    if isinstance(function, type) and not is_library(function.__module__):
+        if not issubclass(function, BaseException) and kind.__call__ is type.__call__:
+            return functools.partial(construct, region, function)
+    return access.user_method(function, "__call__") or library_calls.resolve(function)
+
+
+def _start(generator_function: Any, /, *arguments: Any, **options: Any) -> Any:
+    return access.made(generator_function(*arguments, **options))
+
+
+def _call_without_source(region: Region, function: Any, /, *arguments: Any, **options: Any) -> Any:
+    trace = region.trace
+    if not _is_dataclass_method(function):
+        region.will_run_unseen(function.__name__)
+    watch_everything(trace.guards, function, arguments, options)
+    advice, trace.advice = trace.advice, _NO_SOURCE.format(function.__name__)
+    try:
+        return function(*arguments, **options)
+    finally:
+        trace.advice = advice
+
+
+def construct(region: Region, cls: Any, /, *arguments: Any, **options: Any) -> Any:
+    new: Any = cls.__new__
+    if new is object.__new__:
+        instance = object.__new__(cls)
+    else:
+        instance = (new if issubclass(cls, tuple | dict | list) else resolve(new))(
+            cls, *arguments, **options
+        )
+    if not isinstance(instance, cls):
+        return instance
+    region.made(instance)
+    initializer = access.class_member(region, cls, "__init__")
+    if _is_dataclass_method(initializer):
+        _initialize_dataclass(instance, initializer, arguments, options)
+    elif type(initializer) is types.FunctionType:
+        resolve(initializer)(instance, *arguments, **options)
+    elif new is object.__new__ or initializer is not object.__init__:
+        initializer(instance, *arguments, **options)
+    return instance
+
+
+def _is_dataclass_method(function: Any) -> bool:
+    """Whether `dataclasses` has generated the function."""
+    is_function = type(function) is types.FunctionType
+    return is_function and function.__code__.co_qualname.startswith("__create_fn__")
+
+
+def _initialize_dataclass(
+    instance: Any, initializer: Callable[..., None], arguments: Any, options: Any
+) -> None:
+    """The generated `__init__` fills a stand-in, so that `__post_init__` can be rewritten."""
+    finish = access.user_method(instance, "__post_init__")
+    if finish is None:
+        initializer(instance, *arguments, **options)
+        return
+    extras: list[Any] = []
+    stand_in = types.SimpleNamespace(__post_init__=lambda *given: extras.extend(given))
+    initializer(stand_in, *arguments, **options)
+    for field in dataclasses.fields(instance):
+        if (value := vars(stand_in).get(field.name, UNSET)) is not UNSET:
+            object.__setattr__(instance, field.name, value)
+    finish(*extras)

@@ -1,0 +1,117 @@
+"""Hooks for operators. They lead into the user's special methods, so that those are rewritten."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from zymase.tracer.arrays import conversion
+from zymase.tracer.library.scipy.sparse_products import is_sparse, sparse_matmul
+from zymase.tracer.objects.places import MUTABLE_COLLECTIONS, Whole
+from zymase.tracer.python.control import branches
+from zymase.tracer.python.control.aliases import is_array
+from zymase.tracer.python.control.growing import AppendOnlyList, GrowingList
+from zymase.tracer.python.hooks import access, calls, text
+from zymase.tracer.state.trace import active_region, current_trace
+from zymase.tracer.state.watching import watch_everything
+from zymase.tracer.user_code import refusal
+
+_REFLECTIONS = {"eq": "eq", "ne": "ne", "lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
+
+
+def _special(name: str, reflection: str, a: Any, b: Any) -> Any:
+    """Try the two operands' methods in Python's order, for those that are the user's or ours."""
+    attempts = [(a, f"__{name}__", b), (b, f"__{reflection}__", a)]
+    if type(a) is not type(b) and issubclass(type(b), type(a)):
+        attempts.reverse()
+    for owner, special, other in attempts:
+        is_ours = conversion.is_traced(owner)
+        method = getattr(owner, special) if is_ours else access.user_method(owner, special)
+        if method and (outcome := method(other)) is not NotImplemented:
+            return outcome
+    outcome = getattr(operator, f"__{name}__")(a, b)
+    return access.made(outcome) if type(outcome) in (list, dict) else access.load(outcome, True)
+
+
+def binary(name: str, a: Any, b: Any) -> Any:
+    if type(a) is str and name == "mod":
+        return text.deferred(operator.mod, a, b)
+    if name in ("matmul", "mul") and (conversion.is_traced(a) or conversion.is_traced(b)):
+        matrix = a if is_sparse(a) else b if is_sparse(b) else None
+        if matrix is not None and (name == "matmul" or type(matrix).__name__.endswith("matrix")):
+            if a.ndim and b.ndim:
+                watch_everything(current_trace().guards, matrix)
+                return sparse_matmul(a, b)
+    return _special(name, f"r{name}", a, b)
+
+
+def in_place(name: str, a: Any, b: Any) -> Any:
+    region = active_region.get()
+    if region is not None and not conversion.is_traced(a):
+        if (method := access.user_method(a, f"__i{name}__")) is not None:
+            if (outcome := method(b)) is not NotImplemented:
+                return outcome
+        if type(a) in (list, AppendOnlyList, GrowingList) and name == "add":
+            calls.call(a.extend, b)
+            return a
+        if method or not hasattr(a, f"__i{name}__"):
+            return binary(name, a, b)
+        if isinstance(a, MUTABLE_COLLECTIONS):
+            region.will_write(Whole(a))
+    return getattr(operator, f"__i{name}__")(a, b)
+
+
+def unary(name: str, a: Any) -> Any:
+    method = access.user_method(a, f"__{name}__")
+    return method() if method else getattr(operator, name)(a)
+
+
+def _contains(collection: Any, item: Any) -> Any:
+    if conversion.is_traced(collection):
+        return (collection == item).any()
+    plain = type(collection) in (list, tuple, set, frozenset)
+    if plain and conversion.is_traced(item) and all(map(conversion.is_weak, collection)):
+        return functools.reduce(operator.or_, (item == each for each in collection), False)
+    method = access.user_method(collection, "__contains__")
+    return method(item) if method else item in collection
+
+
+def _require_known_identity(x: Any) -> None:
+    """What a branch, a loop or an index has chosen is a stand-in for one of several objects."""
+    region = active_region.get()
+    if region and (id(x) in region.trace.entangled or (is_array(x) and x.storage.aliases)):
+        raise refusal(
+            "which object this is depends on a traced branch, loop or index, so it cannot be "
+            "compared by identity. Compare indices or keep a flag instead"
+        )
+
+
+def _has_default_equality(cls: Any) -> bool:
+    return cls.__eq__ is object.__eq__
+
+
+def compared(name: str, a: Any, b: Any) -> Any:
+    """`name` is that of the function in `operator`, or "in" or "not in"."""
+    if name == "not in":
+        return branches.negation(compared("in", a, b))
+    by_identity = name in ("is_", "is_not") or _has_default_equality(type(a))
+    if by_identity and a is not b and (name == "in" or type(a) is type(b)):
+        _require_known_identity(a)
+        _require_known_identity(a if name == "in" else b)
+    if name == "in":
+        return branches.truth(_contains(b, a))
+    if name == "ne" and access.user_method(a, "__eq__") and not access.user_method(a, "__ne__"):
+        return branches.negation(compared("eq", a, b))
+    if name in _REFLECTIONS:
+        return _special(name, _REFLECTIONS[name], a, b)
+    return getattr(operator, name)(a, b)
+
+
+def chained(left: Any, *links: tuple[str, Callable[[], Any]]) -> Any:
+    """A chain of comparisons such as `a < b <= c`."""
+    (name, evaluate), *rest = links
+    right = evaluate()
+    holds = compared(name, left, right)
+    return branches.both(holds, lambda: chained(right, *rest)) if rest else holds

@@ -1,0 +1,60 @@
+"""Hooks for `global`, `nonlocal`, `import` and `try`."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from zymase.ir.errors import TraceError
+from zymase.tracer.objects.places import Entry, variables_of
+from zymase.tracer.state.trace import active_region
+from zymase.tracer.user_code import is_library
+
+
+def will_assign(namespace: dict[str, Any], name: str) -> None:
+    if region := active_region.get():
+        region.trace.guards.note_namespace(namespace)
+        region.will_write(Entry(namespace, name))
+
+
+def will_import(namespace: dict[str, Any], source: str, *names: str) -> None:
+    if region := active_region.get():
+        module = importlib.import_module(source, namespace.get("__package__"))
+        for name in () if is_library(module.__name__) else names:
+            region.trace.guards.watch(Entry(vars(module), name))
+
+
+def will_rebind(names: Callable[[], Any]) -> None:
+    if region := active_region.get():
+        for variable in variables_of(names):
+            region.will_write(variable)
+
+
+def own_cells(names: Callable[[], Any]) -> None:
+    if region := active_region.get():
+        for variable in variables_of(names):
+            region.made(variable.owner)
+
+
+@contextlib.contextmanager
+def catching(caught: Callable[[], Any]) -> Iterator[None]:
+    region = active_region.get()
+    handled = region.trace.handled if region else []
+    handled.append(caught)
+    try:
+        yield
+    finally:
+        handled.pop()
+
+
+@contextlib.contextmanager
+def suppressing(*errors: type[BaseException]) -> Iterator[None]:
+    try:
+        with catching(lambda: errors):
+            yield
+    except TraceError:
+        raise
+    except errors:
+        pass

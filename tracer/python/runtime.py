@@ -1,0 +1,37 @@
+"""All that rewritten code calls. Outside a trace, each hook does what plain Python would."""
+
+# ruff: noqa: F401
+
+from zymase.ir.errors import TraceError as Refusal
+from zymase.tracer.python.control.branches import (
+    both,
+    branch,
+    choose,
+    either,
+    negation,
+    truth,
+    unless,
+)
+from zymase.tracer.python.control.comprehensions import consumed, each, listed
+from zymase.tracer.python.control.iteration import over
+from zymase.tracer.python.control.jumps import jump, returned, settled
+from zymase.tracer.python.control.loops import for_, while_
+from zymase.tracer.python.hooks.access import (
+    Attributes,
+    Items,
+    entered,
+    iterated,
+    load,
+    made,
+    updating,
+)
+from zymase.tracer.python.hooks.calls import resolve
+from zymase.tracer.python.hooks.operations import binary, chained, compared, in_place, unary
+from zymase.tracer.python.hooks.scopes import (
+    catching,
+    own_cells,
+    will_assign,
+    will_import,
+    will_rebind,
+)
+from zymase.tracer.python.hooks.text import formatted, joined

@@ -1,0 +1,282 @@
+"""What a trace read besides its arguments. It is used again only while all of that still holds."""
+
+from __future__ import annotations
+
+import collections
+import functools
+import gc
+import operator
+import pickle
+import types
+from collections.abc import Callable, Hashable, KeysView, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from zymase.ir.types import Array
+from zymase.tracer.objects.containers import container_of
+from zymase.tracer.objects.places import (
+    MUTABLE_COLLECTIONS,
+    UNSET,
+    Attribute,
+    Element,
+    Entry,
+    Item,
+    Place,
+    Variable,
+    Whole,
+)
+
+T = TypeVar("T")
+
+_BY_VALUE = (
+    int,
+    str,
+    bytes,
+    range,
+    types.MethodType,
+    types.BuiltinFunctionType,
+    types.MethodWrapperType,
+)
+DEVICE_ARRAYS: list[type] = []
+"""The other types of array that are fetched anew for each call."""
+_COLLECTIONS = (tuple, *MUTABLE_COLLECTIONS)
+
+
+def same(a: Any, b: Any) -> bool:
+    """Whether traced code can tell no difference between the two."""
+    if a is b:
+        return True
+    if type(a) is not type(b):
+        return False
+    if issubclass(type(a), float | complex | np.generic):
+        return _bytes(a) == _bytes(b)
+    if type(a) is tuple and not any(isinstance(x, (np.ndarray, *_COLLECTIONS)) for x in a):
+        return len(a) == len(b) and all(map(same, a, b))
+    return issubclass(type(a), _BY_VALUE) and bool(a == b)
+
+
+def _bytes(x: Any) -> bytes:
+    return np.asarray(x).tobytes()
+
+
+def signature(data: Any) -> tuple[Any, ...]:
+    """What a trace depends on of an input."""
+    if isinstance(data, np.ndarray):
+        return type(data), data.shape, data.dtype, data.strides
+    if type(data) in DEVICE_ARRAYS:
+        return type(data), data.shape, data.dtype, data.kind
+    return (type(data), data.shape, data.dtype) if hasattr(data, "dtype") else (type(data),)
+
+
+def _getter(place: Place) -> Callable[[], Any]:
+    """`place.get`, without a Python frame where that can be."""
+    if isinstance(place, Entry):
+        return functools.partial(dict.get, place.owner, place.key, UNSET)
+    if type(place) is Attribute:
+        return functools.partial(getattr, place.owner, place.key, UNSET)
+    return place.get
+
+
+class Captured:
+    """An input that the function reached without being passed it. It is fetched for each call."""
+
+    def __init__(self, data: Array, place: Place) -> None:
+        self.places = [place]
+        self.fetch = _getter(place)
+        self._signature = signature(data)
+        self._pinned: bytes | None = None
+
+    def pin(self, data: Array) -> None:
+        """The trace depends on the contents too."""
+        if self._pinned is None:
+            self._pinned = _bytes(data)
+
+    @property
+    def has_only_a_signature(self) -> bool:
+        return len(self.places) == 1 and self._pinned is None
+
+    def holds(self) -> bool:
+        data = self.fetch()
+        if type(data) is not self._signature[0] or signature(data) != self._signature:
+            return False
+        if len(self.places) > 1 and any(place.get() is not data for place in self.places):
+            return False
+        return self._pinned is None or _bytes(data) == self._pinned
+
+
+def _items(collection: Any) -> list[Any]:
+    if isinstance(collection, dict):
+        return [*dict.keys(collection), *dict.values(collection)]
+    return list(collection)
+
+
+def _still_holds(collection: Any, items: list[Any]) -> bool:
+    """An item that is unset has a guard of its own."""
+    now = _items(collection)
+    return len(now) == len(items) and (
+        all(map(operator.is_, now, items))
+        or all(old is UNSET or same(new, old) for new, old in zip(now, items, strict=True))
+    )
+
+
+class Guards:
+    def __init__(self) -> None:
+        self._reads: list[tuple[Callable[[], Any], Any, object]] = []
+        self._watched: set[Hashable] = set()
+        self._outside: dict[int, Any] = {}
+        self.captured: dict[int, Captured] = {}
+        """By the identity that the array had while tracing."""
+        self.holders: dict[int, Place] = {}
+        """By its identity, where each mutable collection was found."""
+        self._stand_ins: set[int] = set()
+        self._unread: set[int] = set()
+
+    def require(self, holds: Callable[[], bool], what: object) -> None:
+        self._reads.append((holds, True, what))
+
+    def never(self, why: str) -> None:
+        """The trace serves the call that it was made for, and no other."""
+        self.require(lambda: False, why)
+
+    def pin(self, data: Array) -> None:
+        """If `data` is from outside, the trace depends on its contents."""
+        if id(data) in self.captured:
+            self.captured[id(data)].pin(data)
+
+    def note_namespace(self, namespace: dict[str, Any]) -> None:
+        self._outside[id(namespace)] = namespace
+
+    def is_outside(self, thing: Any) -> bool:
+        """Whether `thing` was there before the call, and is no argument that was walked."""
+        return id(thing) in self._outside
+
+    def watch(self, place: Place) -> None:
+        """Guard what `place` holds, and take that to be from outside."""
+        if place.identity in self._watched:
+            return
+        self._watched.add(place.identity)
+        value = place.get()
+        if not _is_array(value):
+            self._reads.append((_getter(place), value, place))
+        if type(place) is Variable:
+            self._outside[id(place.owner)] = place.owner
+        self.note(value, place)
+
+    def will_write(self, place: Place) -> None:
+        """What a place held before is guarded too. A collection is guarded as a whole already."""
+        if not isinstance(place, Item | Element | Whole):
+            self.watch(place)
+
+    def watch_identity(self, place: Place) -> None:
+        """Guard which list `place` holds, but not its items, unless it is found elsewhere too."""
+        items = place.get()
+        self._reads.append((_getter(place), items, place))
+        self._outside[id(items)], self.holders[id(items)] = items, place
+        self._unread.add(id(items))
+
+    def exempt(self, place: Place, stand_in: T) -> T:
+        """Do not guard `stand_in`, which `place` holds only while the function is traced."""
+        self._watched.add(place.identity)
+        self._stand_ins.add(id(stand_in))
+        if type(place) is Variable:
+            self._outside[id(place.owner)] = place.owner
+        return stand_in
+
+    def watch_object(self, thing: Any) -> None:
+        """Guard all attributes of `thing`, if it is from outside."""
+        how = container_of(thing)
+        if how is not None and how.mutable and self.is_outside(thing):
+            if not isinstance(thing, _COLLECTIONS):
+                for place in how.places(thing):
+                    self.watch(place)
+
+    def note(self, value: Any, place: Place) -> None:
+        if _is_array(value):
+            if id(value) in self.captured:
+                self.captured[id(value)].places.append(place)
+            else:
+                self.captured[id(value)] = Captured(value, place)
+                self._reads.append((self.captured[id(value)].holds, True, place))
+                self._outside[id(value)] = value
+        elif id(value) in self._unread:
+            self._unread.remove(id(value))
+            self._watch_collection(value, place)
+        elif type(value) in (int, float, bool, str) or id(value) in self._stand_ins:
+            return
+        elif not self.is_outside(value):
+            self._outside[id(value)] = value
+            if isinstance(attributes := getattr(value, "__dict__", None), dict):
+                self.note_namespace(attributes)
+            if isinstance(value, _COLLECTIONS):
+                self._watch_collection(value, place)
+            elif isinstance(value, types.MethodType):
+                for name in ("__self__", "__func__"):
+                    self.note(getattr(value, name), Attribute(value, name))
+            elif type(value) is types.FunctionType and hasattr(value, "__wrapped__"):
+                self.note(value.__wrapped__, Attribute(value, "__wrapped__"))
+            elif isinstance(value, functools.partial):
+                for name in ("func", "args", "keywords"):
+                    self.note(getattr(value, name), Attribute(value, name))
+            elif isinstance(value, collections.ChainMap | collections.UserDict):
+                self.watch(Entry(vars(value), "maps" if "maps" in vars(value) else "data"))
+            elif type(value) is types.MappingProxyType:
+                self.note(gc.get_referents(value)[0], place)
+            elif _hides_arrays(value):
+                contents = _pickled(value)
+                self.require(lambda: _pickled(value) == contents, place)
+
+    def _watch_collection(self, collection: Any, what: Place) -> None:
+        if not isinstance(collection, tuple):
+            self.holders[id(collection)] = what
+            items = [
+                UNSET if _is_array(x) or id(x) in self._stand_ins else x for x in _items(collection)
+            ]
+            self.require(functools.partial(_still_holds, collection, items), what)
+        if isinstance(collection, dict):
+            for key, item in dict.items(collection):
+                self.note(key, what)
+                self.note(item, Item(collection, key))
+        else:
+            for index, item in enumerate(collection):
+                self.note(item, Element(collection, index))
+
+    def finish(self) -> None:
+        """Let go of what only tracing needed."""
+        self._watched, self.holders = set(), {}
+        self._outside = {key: x for key, x in self._outside.items() if not _is_array(x)}
+
+    @property
+    def outside(self) -> KeysView[int]:
+        return self._outside.keys()
+
+    def reads(self, checked: Sequence[Captured]) -> list[tuple[Callable[[], Any], Any, object]]:
+        """Each getter, what it must give and what it reads, once `checked` are seen to fit."""
+        covered = [each.holds for each in checked if each.has_only_a_signature]
+        return [read for read in self._reads if read[0] not in covered]
+
+    def broken(self) -> object | None:
+        """What has changed, if anything has."""
+        for get, expected, what in self._reads:
+            if get() is not expected and not same(get(), expected):
+                return what
+        return None
+
+
+def _hides_arrays(x: Any) -> bool:
+    """Whether `x` is like a pandas table: not walked, and changed in ways that no guard sees."""
+    cls = type(x)
+    is_known = cls.__module__.partition(".")[0] in ("numpy", "scipy", "jax", "jaxlib", "zymase")
+    return hasattr(cls, "__array__") and not is_known and container_of(x) is None
+
+
+def _pickled(x: Any) -> object:
+    """What cannot be pickled equals nothing, and so is traced on every call."""
+    try:
+        return pickle.dumps(x)
+    except Exception:
+        return object()
+
+
+def _is_array(x: Any) -> bool:
+    return issubclass(type(x), np.ndarray) or type(x) in DEVICE_ARRAYS

@@ -1,0 +1,255 @@
+"""The state of one trace, and of the regions that are open within it."""
+
+from __future__ import annotations
+
+import contextlib
+import enum
+from collections.abc import Callable, Hashable, Iterator
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
+
+from zymase.ir.builder import Builder
+from zymase.ir.core import Location, Value
+from zymase.ir.interpret import Computed
+from zymase.tracer.objects.places import UNSET, Element, Place
+from zymase.tracer.state.draws import Draw, Repeat
+from zymase.tracer.state.guards import Guards
+from zymase.tracer.user_code import refusal, user_location
+
+if TYPE_CHECKING:
+    from zymase.tracer.program.inputs import Inputs
+    from zymase.tracer.state.bounds import Affine
+
+T = TypeVar("T")
+
+active_region: ContextVar[Region | None] = ContextVar("region", default=None)
+differentiating: ContextVar[bool] = ContextVar("within_autodiff", default=False)
+
+
+def within_compile() -> bool:
+    """Whether a function is being traced in this thread."""
+    return active_region.get() is not None
+
+
+def within_autodiff() -> bool:
+    """Whether a function is being traced for differentiation in this thread, at any depth."""
+    return differentiating.get()
+
+
+class Trace:
+    """One that `specializes` evaluates each condition that it can, in place of branching on it."""
+
+    inputs: Inputs
+
+    def __init__(self, specializes: bool = False) -> None:
+        self.specializes = specializes
+        self.could_specialize = False
+        """Whether it has branched on such a condition."""
+        self.has_acted = False
+        """Whether it may have had a side effect that cannot be undone."""
+        self.guards = Guards()
+        self.known = Computed()
+        """Contents that have been computed ahead of run time."""
+        self.ranges: dict[Value, tuple[Affine, Affine]] = {}
+        """The least and the greatest value of each loop counter."""
+        self.handled: list[Callable[[], Any]] = []
+        """What the user's enclosing `try` statements catch."""
+        self.instruction_count = self.write_count = 0
+        self.unrolled = 1
+        """How many times the enclosing unrolled loops run the code that is being traced."""
+        self.growing: dict[int, Any] = {}
+        """By identity, what stands in for each list that an enclosing rolled loop appends to."""
+        self.entangled: dict[int, Any] = {}
+        """By identity, the objects that may be one and the same, depending on the path taken."""
+        self.advanced: dict[int, tuple[Iterator[Any], Region | None]] = {}
+        """By identity, each iterator that only some paths advance, and where it still serves."""
+        self.advice = (
+            "Pass it as a plain int, compute it outside the compiled function, "
+            "or keep shapes fixed and use a mask"
+        )
+        """The way out, when a run-time value is needed while tracing."""
+
+    def close(self) -> None:
+        if hasattr(self, "inputs"):
+            self.inputs.finish()
+        self.guards.finish()
+        self.known, self.ranges, self.entangled, self.advanced = Computed(), {}, {}, {}
+
+
+class Change(NamedTuple):
+    place: Place
+    before: Any
+    after: Any
+
+    @property
+    def is_append(self) -> bool:
+        return isinstance(self.place, Element) and self.before is UNSET
+
+
+class Purpose(enum.Enum):
+    FUNCTION = "a function"
+    MAPPED = "a function under vmap"
+    BRANCH = "a branch on a traced condition"
+    LOOP = "a loop with a traced trip count"
+    ROLLED = "a rolled loop"
+    """One that can be unrolled instead."""
+
+
+CONTROL = (Purpose.BRANCH, Purpose.LOOP, Purpose.ROLLED)
+MAX_INSTRUCTIONS = 250_000
+
+
+class Region(Builder):
+    """A function or a region being traced. It journals writes to what was there before it.
+
+    The outermost one works on copies of the arguments, and journals only what is outside them.
+    """
+
+    def __init__(self, purpose: Purpose, within: Region | Trace | None = None) -> None:
+        super().__init__()
+        within = within or current_region()
+        self.purpose = purpose
+        self.parent = within if isinstance(within, Region) else None
+        self.trace: Trace = within.trace if isinstance(within, Region) else within
+        self.repeats: tuple[int, Value] | None = None
+        """For a loop: how many trips there is room for, and the trip."""
+        self.draws: list[Draw | Repeat] = []
+        self.outgrown: list[list[Any]] = []
+        """Lists that this loop indexes past their ends, and so is presumed to append to."""
+        self._journal: dict[Hashable, tuple[Place, Any]] = {}
+        self._born: dict[int, object] = {}
+
+    def __enter__(self) -> Self:
+        self._activation = active_region.set(self)
+        return super().__enter__()
+
+    def __exit__(self, *error: object) -> None:
+        super().__exit__(*error)
+        active_region.reset(self._activation)
+        if error[0] is not None:
+            self.undo()
+        elif self.parent is not None and self.purpose is Purpose.FUNCTION:
+            self.parent.draws += self.draws
+            for thing in self._born.values():
+                self.parent.made(thing)
+        del self._activation
+
+    @contextlib.contextmanager
+    def resumed(self) -> Iterator[None]:
+        token = active_region.set(self)
+        try:
+            with super().resumed():
+                yield
+        finally:
+            active_region.reset(token)
+
+    def lineage(self) -> Iterator[Region]:
+        """This region and those around it."""
+        region: Region | None = self
+        while region is not None:
+            yield region
+            region = region.parent
+
+    def locate(self) -> Location | None:
+        self.trace.instruction_count += 1
+        if self.trace.instruction_count > MAX_INSTRUCTIONS:
+            raise refusal(
+                f"the trace has passed {MAX_INSTRUCTIONS:,} ops. Recursion and nested "
+                "comprehensions are unrolled: write a `for` over a range or an array"
+            )
+        return user_location()
+
+    def made(self, thing: T) -> T:
+        """Note that `thing` is new, so that writes to it matter to nothing outside the region."""
+        if self.parent is not None:
+            self._born[id(thing)] = thing
+            if isinstance(attributes := getattr(thing, "__dict__", None), dict):
+                self._born[id(attributes)] = attributes
+        return thing
+
+    def owns(self, thing: Any) -> bool:
+        is_storage = hasattr(type(thing), "birthplace")  # The user's `__getattr__` must not run.
+        return thing.birthplace is self if is_storage else id(thing) in self._born
+
+    def will_write(self, place: Place, subject: object = None) -> None:
+        """`subject` is the object that has the place as an attribute."""
+        if id(place.owner) in self.trace.entangled or id(subject) in self.trace.entangled:
+            raise refusal(
+                "this object may be one of several, depending on a traced branch, loop or index, "
+                "so it cannot be changed. Make a new one, or change each in its own branch"
+            )
+        self.trace.write_count += 1
+        if self.trace.guards.is_outside(place.owner):
+            self.trace.guards.will_write(place)
+            *_, root = self.lineage()
+            root._record(place)
+        if self.parent is not None and not self.owns(place.owner):
+            self._record(place)
+
+    def _record(self, place: Place) -> None:
+        if place.identity not in self._journal:
+            self._journal[place.identity] = place, place.get()
+
+    def will_act(self, what: str) -> None:
+        """Refuse a side effect that cannot be undone, in code that may run never or many times."""
+        for region in self.lineage():
+            if region.purpose in CONTROL:
+                raise refusal(f"{what} cannot be part of {region.purpose.value}. Move it out")
+        self.trace.has_acted = True
+
+    def will_run_unseen(self, name: str) -> None:
+        if any(region.purpose is Purpose.ROLLED for region in self.lineage()):
+            raise refusal(f"{name} has no source, so its side effects cannot be followed")
+        self.trace.has_acted = True
+
+    def trips(self, what: str) -> list[tuple[int, Value]]:
+        """`repeats` of each enclosing loop, outermost first, for what must be counted ahead."""
+        for region in self.lineage():
+            if region.purpose is not Purpose.FUNCTION and region.repeats is None:
+                raise refusal(f"{what} cannot be part of {region.purpose.value}. Make it before")
+        return [region.repeats for region in self.lineage() if region.repeats][::-1]
+
+    def assign(self, place: Place, value: Any) -> None:
+        self.will_write(place)
+        place.set(value)
+
+    def append(self, items: list[Any], item: Any) -> None:
+        self.assign(Element(items, len(items)), item)
+
+    def changes(self) -> list[Change]:
+        found = (Change(place, old, place.get()) for place, old in self._journal.values())
+        return [change for change in found if change.after is not change.before]
+
+    def undo(self) -> list[Change]:
+        """Put back what the region found, and say what it had changed."""
+        changes = self.changes()
+        for place, before, _ in reversed(changes):
+            place.set(before)
+        self._journal = {}
+        return changes
+
+
+def current_region() -> Region:
+    region = active_region.get()
+    if region is None:
+        raise leak()
+    return region
+
+
+def current_trace() -> Trace:
+    return current_region().trace
+
+
+def is_visible(value: Value) -> bool:
+    """Whether the code that is running now may use `value`."""
+    home, region = value.builder, active_region.get()
+    if home is region or home is None:
+        return True
+    return home.open and region is not None and getattr(home, "trace", region.trace) is region.trace
+
+
+def leak() -> Exception:
+    return refusal(
+        "a traced value has leaked out of the compiled or transformed function that made it. "
+        "Return it, on its own or in a list, a dict or an object of yours"
+    )
