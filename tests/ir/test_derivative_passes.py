@@ -4,9 +4,9 @@ import gc
 
 import numpy as np
 import pytest
-from ir_tools import tensor
-from rewrite_tools import assert_same_answers, assert_same_program, check_rewrite, function
 
+from support.ir_tools import tensor
+from support.rewrite_tools import assert_same_answers, assert_same_program, check_rewrite, function
 from zymase.ir import ops
 from zymase.ir.analysis.parts import picked, placed
 from zymase.ir.autodiff.plan.mapped_reads import sink_mapped_reads

@@ -4,8 +4,8 @@ import re
 
 import numpy as np
 import pytest
-from ir_tools import derivative_of, op_names, run, type_of
 
+from support.ir_tools import derivative_of, op_names, run, type_of
 from zymase.ir import ops, pipeline
 from zymase.ir.builder import build
 from zymase.ir.constants import index_constant

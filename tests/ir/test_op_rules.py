@@ -4,10 +4,10 @@ The examples are the `SAMPLES` of the modules in `op_samples`.
 """
 
 import numpy as np
-import op_samples
 import pytest
-from ir_tools import derivative_of, parse_mlir, run, type_of
 
+from support import op_samples
+from support.ir_tools import derivative_of, parse_mlir, run, type_of
 from zymase.ir import ops
 from zymase.ir.builder import build
 from zymase.ir.interpret import interpret

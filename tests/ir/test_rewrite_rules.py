@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from ir_tools import op_names, tensor
-from rewrite_tools import check_rewrite, function
 
+from support.ir_tools import op_names, tensor
+from support.rewrite_tools import check_rewrite, function
 from zymase.ir import ops, pipeline
 from zymase.ir.ops import broadcast, reduce_sum, reshape, select, slice_axis, transpose
 from zymase.ir.pipeline import simplify

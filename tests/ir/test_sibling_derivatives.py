@@ -1,9 +1,9 @@
 """Derivative calls that differ only in their seeds become one wide call."""
 
 import pytest
-from ir_tools import tensor
-from rewrite_tools import assert_same_answers, check_rewrite, function
 
+from support.ir_tools import tensor
+from support.rewrite_tools import assert_same_answers, check_rewrite, function
 from zymase.ir import ops
 from zymase.ir.autodiff.plan.hoist_derivatives import hoist_derivatives
 from zymase.ir.autodiff.plan.merge_derivatives import merge_derivatives

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from ir_tools import run, tensor
-from rewrite_tools import function
-from test_op_rules import SAMPLES
 
+from support.ir_tools import run, tensor
+from support.op_samples import all_samples
+from support.rewrite_tools import function
 from zymase.ir import ops
 from zymase.ir.analysis.sparsity.colouring import colour_columns, compress, compress_symmetric
 from zymase.ir.analysis.sparsity.dependence import pattern_of
@@ -20,7 +20,7 @@ def dense(pattern):
 
 
 @pytest.mark.parametrize("known", [False, True])
-@pytest.mark.parametrize("sample", [s for s in SAMPLES if s.smooth], ids=lambda s: s.name)
+@pytest.mark.parametrize("sample", [s for s in all_samples() if s.smooth], ids=lambda s: s.name)
 def test_the_pattern_of_every_op_covers_what_changes(sample, known):
     program = run.expanded(sample.function())
     operands = [np.asarray(x) for x in sample.operands]

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from ir_tools import tensor
 
+from support.ir_tools import tensor
 from zymase import IRError
 from zymase.ir import ops
 from zymase.ir.builder import build

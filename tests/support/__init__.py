@@ -1,0 +1,1 @@
+"""Helpers, cases and generators that the tests share."""

@@ -1,0 +1,36 @@
+import numpy as np
+
+from support.op_samples import Sample, complex_, integers, positive, real
+from zymase.ir import ops
+
+HOLOMORPHIC = (
+    "Negate Abs Sqrt Exp Expm1 Log Log1p Sin Cos Tan Sinh Cosh Tanh Asin Acos Atan Asinh Atanh"
+).split()
+ARITHMETIC = "Add Subtract Multiply Divide Power".split()
+
+
+def samples(names, *makers, suffix=""):
+    return [Sample(n + suffix, getattr(ops, n)(), *(make(2, 3) for make in makers)) for n in names]
+
+
+SAMPLES = [
+    *samples([*HOLOMORPHIC, "Cbrt", "Logistic"], positive),
+    *samples([*HOLOMORPHIC, "Acosh", "Real", "Imag", "Conj"], complex_, suffix="-complex"),
+    *samples(["Sign", "Floor", "Ceil", "RoundEven", "IsFinite"], real),
+    *samples([*ARITHMETIC, "Remainder", "Atan2", "Maximum", "Minimum"], positive, positive),
+    *samples(["Complex", "NextAfter"], real, real),
+    *samples(ARITHMETIC, complex_, complex_, suffix="-complex"),
+    *samples("And Or Xor ShiftLeft ShiftRightArithmetic".split(), integers, integers),
+    *samples(["Divide", "Remainder"], integers, integers, suffix="-integer"),
+    *samples(["Not", "PopulationCount"], integers),
+    Sample("Acosh", ops.Acosh(), positive(3) + 1.2),
+    Sample("shift-logical", ops.ShiftRightLogical(), *integers(2, 3, dtype=np.uint8)),
+    Sample("boolean-arithmetic", lambda a, b: (a + b, a * b), real(4) > 0, real(4) > 0),
+    Sample("compare-select", lambda a, b: ops.select(a < b, a * a, ops.Sin()(b)), real(5), real(5)),
+    Sample("spare", lambda a: ops.Spare()(a > 0, a * a, ops.zeros(a.type)), [-1.0, 2.0]),
+    Sample("select-one-side", lambda a: ops.select(a > 0, ops.Sqrt()(a), 1.0), [-1.0, 2.0]),
+    Sample("to-complex", lambda a: ops.Exp()(ops.convert(a, complex) * 1j), real(3)),
+    Sample("from-integer", lambda n, a: ops.convert(n, float) * a, integers(3), real(3)),
+    Sample("Bitcast", ops.Bitcast(np.dtype(np.int64)), real(3)),
+    Sample("ignore", lambda a: ops.IgnoreDerivatives()(a) * a, real(3), smooth=False),
+]
