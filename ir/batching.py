@@ -8,10 +8,9 @@ from dataclasses import dataclass, replace
 
 from zymase.ir import ops
 from zymase.ir.analysis.activity import Flags, dependent_results, dependents, loop_sources
-from zymase.ir.autodiff import custom_rules
-from zymase.ir.builder import inline
+from zymase.ir.builder import Closure, build, closure, inline, share_captures
 from zymase.ir.core import Function, Instruction, Value
-from zymase.ir.ops.custom import Custom
+from zymase.ir.ops.custom import Custom, CustomJvp, CustomVjp, Root
 from zymase.ir.ops.host import Callback
 
 
@@ -20,6 +19,13 @@ def vectorize(
 ) -> list[Value]:
     """Emit the mapped function. The `wanted` results get the axis, and must be all that need it."""
     return _Batch(size).call(function, batched, arguments, wanted)
+
+
+def batched(function: Function, size: int) -> Function:
+    """`function` with a leading axis of `size` on every parameter and result."""
+    takes, gives = [True] * len(function.parameters), [True] * len(function.results)
+    types = [type.stacked(size) for type in function.parameter_types]
+    return build(lambda *xs: vectorize(function, size, takes, xs, gives), types, function.name)
 
 
 @dataclass(frozen=True)
@@ -54,7 +60,7 @@ class _Batch:
             if isinstance(op, ops.Loop):
                 return self.loop(op, flags, operands)
             if isinstance(op, Custom):
-                return custom_rules.vectorize(op, operands, flags, self.size, self.lanes, self.call)
+                return self.custom(op, flags, operands)
             return op.vectorize(self.size, flags, operands)
 
         results = inline(function, arguments, visit)
@@ -121,6 +127,56 @@ class _Batch:
             [goes_on(self, state), *state],
             op.policy,
         )[1:]
+
+    def custom(self, op: Custom, flags: Flags, operands: Sequence[Value]) -> Sequence[Value]:
+        """Batch the function and each of its rules, so that the rules still apply afterwards."""
+        size, lanes = self.size, self.lanes
+        count, wide = op.count, any(flags)
+        own, arguments = flags[:count], operands[:count]
+        outputs = [wide] * len(op.primal.results)
+
+        def mapped(
+            region: Function, takes: Flags, gives: Flags, finish: ops.Body = lambda *ys: ys
+        ) -> Closure:
+            pairs = zip(region.parameter_types, takes, strict=False)
+            every, captured = [*takes, *flags[count:]], operands[count:]
+            return closure(
+                lambda *xs: finish(*self.call(region, every, [*xs, *captured], gives)),
+                [x.stacked(size) if flag else x for x, flag in pairs],
+            )
+
+        def in_lanes(x: Value, is_batched: bool, otherwise: Value) -> Value:
+            if lanes is None:
+                return x
+            live, axes = (lanes, [0]) if is_batched else (ops.reduce(ops.ReduceOr, lanes), [])
+            return ops.select(ops.broadcast(live, x.shape, axes), x, otherwise)
+
+        def gathered(*gradients: Value) -> list[Value]:
+            return [
+                x if flag == wide else ops.reduce_sum(in_lanes(x, True, ops.zeros(x.type)), [0])
+                for x, flag in zip(gradients, own, strict=True)
+            ]
+
+        rules = []
+        if isinstance(op, Root):
+            arguments = ops.all_batched(size, own, arguments) if wide else arguments
+            own, errors = outputs, [wide] * len(op.residual.results)
+            rules = [mapped(op.residual, own, errors), mapped(op.step, [*own, *errors], own)]
+        elif isinstance(op, CustomJvp):
+            rules = [mapped(op.jvp, [*own, *own], outputs * 2)]
+        elif isinstance(op, CustomVjp):
+            # An inactive lane must contribute nothing to the gradient.
+            stopped = map(ops.IgnoreDerivatives(), arguments)
+            arguments = list(map(in_lanes, arguments, own, stopped))
+            saved = dependent_results(op.fwd, flags, smooth=False)[len(outputs) :]
+            rules = [
+                mapped(op.fwd, own, [*outputs, *saved]),
+                mapped(op.bwd, [*saved, *outputs], [wide] * count, gathered),
+            ]
+        regions, captured = share_captures(mapped(op.primal, own, outputs), *rules)
+        for new, old in zip(regions, op.regions, strict=True):
+            new.name = old.name
+        return op.with_regions(*regions).emit(*arguments, *captured)
 
 
 def _choose(condition: Value, first: Sequence[Value], second: Sequence[Value]) -> list[Value]:

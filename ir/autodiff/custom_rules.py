@@ -1,4 +1,4 @@
-"""Differentiating and batching the functions that come with their own derivatives.
+"""Differentiating the functions that come with their own derivatives.
 
 A derivative runs the rule in place of the function, so the next one differentiates the rule. A rule
 says nothing of captured values: their share comes from the function's body.
@@ -6,7 +6,7 @@ says nothing of captured values: their share comes from the function's body.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from zymase.ir import ops
 from zymase.ir.analysis.activity import Flags, dependent_results
@@ -14,7 +14,7 @@ from zymase.ir.analysis.effects import without_effects
 from zymase.ir.analysis.linearity import is_plainly_linear, require_linear
 from zymase.ir.autodiff import forward, reverse
 from zymase.ir.autodiff.packing import forms
-from zymase.ir.builder import Closure, closure, inline, share_captures
+from zymase.ir.builder import inline
 from zymase.ir.core import Function, Value
 from zymase.ir.ops.base import Tangents
 from zymase.ir.ops.custom import Custom, CustomJvp, CustomVjp, Final, Root, no_derivative
@@ -69,7 +69,8 @@ def _transposed(
     return gradients[len(before) : len(before) + len(linear)]
 
 
-def push_forward(op: Custom, operands: Sequence[Value], tangents: Tangents) -> forward.Dual:
+@forward.dual.register(Custom)
+def _dual(op: Custom, operands: Sequence[Value], tangents: Tangents) -> forward.Dual:
     if isinstance(op, Final):
         raise no_derivative(op.problem)
     arguments, captured = operands[: op.count], operands[op.count :]
@@ -108,7 +109,8 @@ def push_forward(op: Custom, operands: Sequence[Value], tangents: Tangents) -> f
     return results[:size], derived
 
 
-def adjoint(
+@reverse.adjoint.register(Custom)
+def _adjoint(
     op: Custom,
     operands: Sequence[Value],
     results: Sequence[Value],
@@ -161,58 +163,3 @@ def _transposed_jvp(
     stored = [Value(x.type) for x in pullback.stored]
     gradients = pullback.backward(at_rest(operands), stored, seeds)
     return gradients[count : 2 * count], reverse.Augmented(run, stored)
-
-
-def vectorize(
-    op: Custom,
-    operands: Sequence[Value],
-    batched: Flags,
-    size: int,
-    lanes: Value | None,
-    call: Callable[[Function, Flags, Sequence[Value], Flags], list[Value]],
-) -> Sequence[Value]:
-    """The op with each of its regions batched by `call`."""
-    count, wide = op.count, any(batched)
-    own, arguments, outputs = batched[:count], operands[:count], [wide] * len(op.primal.results)
-
-    def mapped(
-        region: Function, takes: Flags, gives: Flags, finish: ops.Body = lambda *ys: ys
-    ) -> Closure:
-        pairs = zip(region.parameter_types, takes, strict=False)
-        flags, captured = [*takes, *batched[count:]], operands[count:]
-        return closure(
-            lambda *xs: finish(*call(region, flags, [*xs, *captured], gives)),
-            [x.stacked(size) if flag else x for x, flag in pairs],
-        )
-
-    def in_lanes(x: Value, is_batched: bool, otherwise: Value) -> Value:
-        if lanes is None:
-            return x
-        live, axes = (lanes, [0]) if is_batched else (ops.reduce(ops.ReduceOr, lanes), [])
-        return ops.select(ops.broadcast(live, x.shape, axes), x, otherwise)
-
-    def gathered(*gradients: Value) -> list[Value]:
-        return [
-            x if flag == wide else ops.reduce_sum(in_lanes(x, True, ops.zeros(x.type)), [0])
-            for x, flag in zip(gradients, own, strict=True)
-        ]
-
-    rules = []
-    if isinstance(op, Root):
-        arguments = ops.all_batched(size, own, arguments) if wide else arguments
-        own, errors = outputs, [wide] * len(op.residual.results)
-        rules = [mapped(op.residual, own, errors), mapped(op.step, [*own, *errors], own)]
-    elif isinstance(op, CustomJvp):
-        rules = [mapped(op.jvp, [*own, *own], outputs * 2)]
-    elif isinstance(op, CustomVjp):
-        stopped = map(ops.IgnoreDerivatives(), arguments)  # An entry that is not here has no share.
-        arguments = list(map(in_lanes, arguments, own, stopped))
-        saved = dependent_results(op.fwd, batched, smooth=False)[len(outputs) :]
-        rules = [
-            mapped(op.fwd, own, [*outputs, *saved]),
-            mapped(op.bwd, [*saved, *outputs], [wide] * count, gathered),
-        ]
-    regions, captured = share_captures(mapped(op.primal, own, outputs), *rules)
-    for new, old in zip(regions, op.regions, strict=True):
-        new.name = old.name
-    return op.with_regions(*regions).emit(*arguments, *captured)

@@ -7,12 +7,11 @@ from collections.abc import Sequence
 
 from zymase.ir import ops
 from zymase.ir.analysis.activity import active_values, decomposed
-from zymase.ir.autodiff import custom_rules
 from zymase.ir.autodiff.packing import Form, forms, join, pack, packed_types, unpack
+from zymase.ir.autodiff.reverse import TRANSFORMS
 from zymase.ir.builder import Closure, closure, inline
 from zymase.ir.core import Function, Instruction, Value, types_of
 from zymase.ir.ops.base import Tangents
-from zymase.ir.ops.custom import Custom
 from zymase.ir.ops.tangent import Tangent
 
 Dual = tuple[Sequence[Value], Tangents]
@@ -34,31 +33,32 @@ def push_forward(
         op, given = instruction.op, [known.get(operand) for operand in instruction.operands]
         if active.isdisjoint(instruction.results) or not any(given):
             return None
-        if isinstance(op, ops.If):
-            results, derived = _branch(op, operands, given)
-        elif isinstance(op, ops.Loop):
-            results, derived = _loop(op, operands, given)
-        elif isinstance(op, Custom):
-            results, derived = custom_rules.push_forward(op, operands, given)
-        else:
-            results = op.emit(*operands)
-            derived = op.forward(given, operands, results)
+        results, derived = dual(op, operands, given)
         for old, tangent in zip(instruction.results, derived, strict=True):
             if tangent is not None and not tangent.is_zero and old in active:
                 known[old] = tangent
         return results
 
-    results = inline(function, primals, visit)
+    with TRANSFORMS.provided():
+        results = inline(function, primals, visit)
     return results, [known.get(result) for result in function.results]
 
 
-def _packed(function: Function, dual: Dual, layout: list[Form]) -> list[Value]:
+@functools.singledispatch
+def dual(op: ops.Op, operands: Sequence[Value], tangents: Tangents) -> Dual:
+    """Emit `op` and the tangents of its results. Each op with regions registers its own way."""
+    results = op.emit(*operands)
+    return results, op.forward(tangents, operands, results)
+
+
+def _packed(function: Function, pair: Dual, layout: list[Form]) -> list[Value]:
     """Results and tangents as a region returns them. Widens `layout` in place to hold them."""
-    results, tangents = dual
+    results, tangents = pair
     layout[:] = join(layout or forms(tangents), forms(tangents))
     return [*results, *pack(tangents, function.result_types, layout)]
 
 
+@dual.register(ops.If)
 def _branch(op: ops.If, operands: Sequence[Value], tangents: Tangents) -> Dual:
     layout: list[Form] = []
 
@@ -74,18 +74,19 @@ def _branch(op: ops.If, operands: Sequence[Value], tangents: Tangents) -> Dual:
     return results[: len(layout)], unpack(results[len(layout) :], layout)
 
 
+@dual.register(ops.Loop)
 def _loop(op: ops.Loop, operands: Sequence[Value], tangents: Tangents) -> Dual:
     start, stop = op.state.start, op.state.stop
     layout = forms(tangents[op.state])
 
     def step(*arguments: Value) -> list[Value]:
         carried = unpack(arguments[stop:], layout)
-        dual = push_forward(
+        pair = push_forward(
             op.body,
             [*arguments[:stop], *operands[stop:]],
             [*[None] * start, *carried, *tangents[stop:]],
         )
-        return _packed(op.body, dual, layout)
+        return _packed(op.body, pair, layout)
 
     body: Closure | None = None
     assumed = None

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from zymase.ir import ops
 from zymase.ir.analysis.activity import Flags, loop_sources
 from zymase.ir.autodiff.checkpoints import choose_schedule
-from zymase.ir.autodiff.loop_adjoint import LoopAdjoint
+from zymase.ir.autodiff.loop_adjoint import LoopAdjoint, Values
 from zymase.ir.autodiff.packing import forms, join, pack, unpack
-from zymase.ir.autodiff.reverse import Augmented, Pullback
+from zymase.ir.autodiff.reverse import Augmented, Pullback, adjoint
 from zymase.ir.builder import inline
 from zymase.ir.constants import index_constant, zeros
 from zymase.ir.core import Function, Value, types_of
@@ -18,21 +18,9 @@ from zymase.ir.ops.base import Tangents
 from zymase.ir.types import COUNTER
 
 
-def region_adjoint(
-    op: ops.If | ops.Loop, operands: Sequence[Value], wanted: Flags, cotangents: Tangents
-) -> tuple[Tangents, Augmented]:
-    """`cotangents` are those of the results, then those that the invariants have so far."""
-    if isinstance(op, ops.If):
-        return _branch(op, operands, wanted, cotangents)
-    sources = loop_sources(op, wanted, smooth=True)
-    if isinstance(op, ops.For):
-        return _counted(op, operands, sources, cotangents)
-    assert isinstance(op, ops.While)
-    return _uncounted(op, operands, sources, cotangents)
-
-
+@adjoint.register(ops.If)
 def _branch(
-    op: ops.If, operands: Sequence[Value], wanted: Flags, cotangents: Tangents
+    op: ops.If, operands: Values, results: Values, wanted: Flags, cotangents: Tangents
 ) -> tuple[Tangents, Augmented]:
     def split(arm: Function) -> Pullback:
         extended = arm.returning([*arm.results, *arm.parameters])
@@ -63,10 +51,11 @@ def _branch(
     return [None, *unpack(packed, layout)], Augmented(run, [*records[0], *records[1]])
 
 
+@adjoint.register(ops.For)
 def _counted(
-    op: ops.For, operands: Sequence[Value], sources: Flags, cotangents: Tangents
+    op: ops.For, operands: Values, results: Values, wanted: Flags, cotangents: Tangents
 ) -> tuple[Tangents, Augmented]:
-    loop = LoopAdjoint(op.body, sources, cotangents)
+    loop = LoopAdjoint(op.body, loop_sources(op, wanted, smooth=True), cotangents)
     schedule = choose_schedule(loop, op.bound, op.policy)
     records = [Value(type) for type in schedule.record_types]
     stop = op.state.stop
@@ -80,13 +69,14 @@ def _counted(
     return [None, *unpack(packed, loop.layout)], Augmented(run, records)
 
 
+@adjoint.register(ops.While)
 def _uncounted(
-    op: ops.While, operands: Sequence[Value], sources: Flags, cotangents: Tangents
+    op: ops.While, operands: Values, results: Values, wanted: Flags, cotangents: Tangents
 ) -> tuple[Tangents, Augmented]:
     """Count the trips, and then reverse as many."""
     size, count = op.state_size, Value(COUNTER)
     body = op.body.taking([Value(COUNTER), *op.body.parameters])
-    loop = LoopAdjoint(body, [False, *sources], cotangents)
+    loop = LoopAdjoint(body, [False, *loop_sources(op, wanted, smooth=True)], cotangents)
 
     def run(inputs: Sequence[Value]) -> Sequence[Value]:
         def step(*state: Value) -> list[Value]:

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from zymase.ir import ops
 from zymase.ir.analysis.activity import Flags, decomposed, dependents
 from zymase.ir.analysis.effects import without_effects
-from zymase.ir.autodiff import custom_rules
 from zymase.ir.autodiff.packing import Form, forms, pack, packed_types, unpack
 from zymase.ir.autodiff.residuals import plan_residuals
+from zymase.ir.batching import batched
 from zymase.ir.builder import Builder, current_builder, inline
 from zymase.ir.core import Function, Instruction, Value, types_of
 from zymase.ir.ops.base import Tangents
-from zymase.ir.ops.custom import Custom
+from zymase.ir.ops.context import Transforms
 from zymase.ir.ops.tangent import Tangent
 
 
@@ -33,7 +34,7 @@ class Pullback:
     def __init__(self, function: Function, wanted: Flags, seeds: Sequence[Form]) -> None:
         self._function = function = decomposed(function, wanted)
         self._seeds = seeds
-        with Builder() as builder:
+        with Builder() as builder, TRANSFORMS.provided():
             packed = builder.parameters(packed_types(function.result_types, seeds))
             gradients, augmented = _sweep(function, wanted, unpack(packed, seeds))
             self.layout = forms(gradients)
@@ -80,12 +81,29 @@ def pull_back(
     return values[:count], pullback.backward(arguments, values[count:], cotangents)
 
 
+TRANSFORMS = Transforms(pull_back, batched)
+
+
+@functools.singledispatch
+def adjoint(
+    op: ops.Op,
+    operands: Sequence[Value],
+    results: Sequence[Value],
+    wanted: Flags,
+    cotangents: Tangents,
+) -> tuple[Tangents, Augmented | None]:
+    """Emit the cotangents of the `wanted` operands. Each op with regions registers its own way.
+
+    For a branch or a loop, `cotangents` are those of the results, followed by what the invariants
+    have accumulated so far.
+    """
+    return op.reverse(cotangents, wanted, operands, results), None
+
+
 def _sweep(
     function: Function, wanted: Flags, seeds: Tangents
 ) -> tuple[Tangents, dict[Value, Augmented]]:
     """Emit the adjoint. It reads the values of `function` itself, which the builder captures."""
-    from zymase.ir.autodiff.region_adjoint import region_adjoint  # Regions are swept in turn.
-
     builder = current_builder()
     varied = dependents(function, wanted, smooth=True)
     pending: dict[Value, Tangent] = {}
@@ -106,16 +124,10 @@ def _sweep(
         if isinstance(op, ops.If | ops.Loop):
             # The region adds to what its invariants have so far, which keeps updates in place.
             first = op.state.stop if isinstance(op, ops.Loop) else 1
-            so_far = [pending.pop(operand, None) for operand in operands[first:]]
-            gradients, augmented[results[0]] = region_adjoint(
-                op, operands, flags, [*cotangents, *so_far]
-            )
-        elif isinstance(op, Custom):
-            gradients, augmented[results[0]] = custom_rules.adjoint(
-                op, operands, results, flags, cotangents
-            )
-        else:
-            gradients = op.reverse(cotangents, flags, operands, results)
+            cotangents += [pending.pop(operand, None) for operand in operands[first:]]
+        gradients, replacement = adjoint(op, operands, results, flags, cotangents)
+        if replacement is not None:
+            augmented[results[0]] = replacement
         accumulate(operands, gradients)
     return [pending.get(parameter) for parameter in function.parameters], augmented
 

@@ -7,9 +7,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from zymase.ir import ops
-from zymase.ir.builder import Builder, inline
+from zymase.ir.builder import inline
 from zymase.ir.core import Function, Value
 from zymase.ir.ops.base import Op, Tangents
+from zymase.ir.ops.context import transforms
 from zymase.ir.ops.tangent import Tangent, value_of
 from zymase.ir.types import Array, TensorType
 
@@ -38,8 +39,6 @@ class ForeignRule(Op):
     def _derive(
         self, pushes: bool, active: tuple[bool, ...], seeds: Tangents, operands: Sequence[Value]
     ) -> list[Tangent | None]:
-        from zymase.ir.batching import vectorize  # Batching applies the rules of ops.
-
         results, arguments = operands[: self.count], operands[self.count :]
         inexact = tuple(y.type.inexact for y in results)
         seeded, derived = (active, inexact) if pushes else (inexact, active)
@@ -47,10 +46,7 @@ class ForeignRule(Op):
         inputs = [*arguments, *(value_of(seed, x.type) for seed, x, flag in triples if flag)]
         function = self.rule(pushes, active)
         for size in reversed(results[0].shape[: self.batch_axes]):
-            takes, gives = [True] * len(inputs), [True] * len(function.results)
-            with Builder() as builder:
-                wide = builder.parameters(x.stacked(size) for x in function.parameter_types)
-                function = builder.finish(vectorize(function, size, takes, wide, gives))
+            function = transforms.get().batched(function, size)
         changes = iter(inline(function, inputs))
         return [Tangent(next(changes)) if flag else None for flag in derived]
 

@@ -12,6 +12,7 @@ from zymase.ir import ops
 from zymase.ir.builder import closure
 from zymase.ir.core import Value
 from zymase.ir.ops.base import Op, Tangents
+from zymase.ir.ops.context import transforms
 from zymase.ir.ops.tangent import Tangent, strong_zero
 from zymase.ir.types import Array, TensorType, other_axes
 
@@ -169,9 +170,9 @@ class MatrixFunction(Op):
 def _transposed(
     linear: Callable[[Value], Sequence[Value]], type: TensorType, cotangents: Tangents
 ) -> Tangent | None:
-    from zymase.ir.autodiff.reverse import pull_back  # The sweep applies the rules of ops.
-
+    """Apply the transpose of a linear function, whose argument has this type."""
     function, captured = closure(linear, [type])
     wanted = [True, *[False] * len(captured)]
-    pulled = pull_back(function, [ops.zeros(type), *captured], wanted, cotangents)[1][0]
+    arguments = [ops.zeros(type), *captured]
+    pulled = transforms.get().pull_back(function, arguments, wanted, cotangents)[1][0]
     return pulled and Tangent.masked(pulled.raw, pulled.live, pulled.cleared)

@@ -1,0 +1,35 @@
+"""The whole-function transforms that a derivative rule may use.
+
+The transforms are built from the rules of ops, so an op cannot import them. The forward and reverse
+sweeps put them in the context of the rules that they run.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from contextvars import ContextVar
+from typing import NamedTuple
+
+from zymase.ir.core import Function, Value
+from zymase.ir.ops.base import Tangents
+
+
+class Transforms(NamedTuple):
+    pull_back: Callable[
+        [Function, Sequence[Value], Sequence[bool], Tangents], tuple[list[Value], Tangents]
+    ]
+    """`autodiff.reverse.pull_back`."""
+    batched: Callable[[Function, int], Function]
+    """`batching.batched`."""
+
+    @contextlib.contextmanager
+    def provided(self) -> Iterator[None]:
+        token = transforms.set(self)
+        try:
+            yield
+        finally:
+            transforms.reset(token)
+
+
+transforms: ContextVar[Transforms] = ContextVar("transforms")
