@@ -14,12 +14,11 @@ import numpy as np
 from zymase.ir.core import Binding
 from zymase.ir.errors import TraceError
 from zymase.tracer.arrays import conversion, opaque
+from zymase.tracer.private.numpy import NO_VALUE
 from zymase.tracer.state.trace import active_region
 from zymase.tracer.user_code import located
 
 F = TypeVar("F", bound=Callable[..., Any])
-
-_NO_VALUE = vars(np)["_NoValue"]
 
 FUNCTIONS: dict[Any, Callable[..., Any]] = {}
 """By the function that each stands in for. A ufunc's method is under, say, `np.ufunc.reduce`."""
@@ -125,7 +124,7 @@ def lookup(function: Any) -> Callable[..., Any] | None:
 def call(function: Any, arguments: tuple[Any, ...], options: Mapping[str, Any]) -> Any:
     if active_region.get() is None:
         return opaque.call_outside_trace(function, arguments, options)
-    given = {key: x for key, x in options.items() if x is not _NO_VALUE and key != "like"}
+    given = {key: x for key, x in options.items() if x is not NO_VALUE and key != "like"}
     for kind in {type(x) for x in conversion.traced_within((arguments, given))} & OVERRIDES.keys():
         if (handled := OVERRIDES[kind](function, arguments, given)) is not NotImplemented:
             return handled

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from zymase.tracer.objects.places import Attribute, Entry, Place, attribute_place, variables_of
+from zymase.tracer.private.scipy import GENERATOR_ATTRIBUTE
 from zymase.tracer.rewrite.source import global_names, nested_codes
 from zymase.tracer.rewrite.syntax import HOOKS, is_rewritten
 from zymase.tracer.state.guards import Guards
@@ -90,7 +91,7 @@ def _reachable(
         places: list[Place] = [Attribute(x, name) for name in names if hasattr(x, name)]
     elif guards.is_outside(x) and isinstance(getattr(x, "__dict__", None), dict):
         # Only `rvs` draws from the generator that a SciPy distribution holds.
-        used = [n for n in vars(x) if n != "_random_state" or "rvs" in names]
+        used = [n for n in vars(x) if n != GENERATOR_ATTRIBUTE or "rvs" in names]
         places = [attribute_place(x, n) for n in used if n in names or is_fixed(kind.__module__)]
     else:
         return [kind]

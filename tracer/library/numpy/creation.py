@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import enum
 import itertools
 from collections.abc import Callable
 from typing import Any
@@ -23,6 +22,7 @@ from zymase.tracer.arrays.conversion import (
 from zymase.tracer.arrays.dispatch import implements
 from zymase.tracer.library.numpy import shapes
 from zymase.tracer.library.numpy.operands import require, require_host, require_numbers, stand_in
+from zymase.tracer.private.numpy import copy_flag
 
 
 @implements(np.full, constructor=True)
@@ -116,8 +116,7 @@ def array(
     ndmin: int = 0,
 ) -> TracedArray:
     require_numbers(dtype)
-    if isinstance(copy, enum.Enum):  # SciPy passes NumPy's own names for the three choices.
-        copy = {"ALWAYS": True, "NEVER": False}.get(copy.name)
+    copy = copy_flag(copy)
     is_new = isinstance(object, list | tuple) or np.isscalar(object)
     x = TracedArray(value_of(object, dtype)) if is_new else asarray(object)
     converted = shapes.astype(x, x.dtype if dtype is None else dtype, order or "K", copy=bool(copy))

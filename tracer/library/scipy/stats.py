@@ -25,6 +25,7 @@ from zymase.tracer.arrays.ragged.array import handles
 from zymase.tracer.callees.callee import Callee, parameter_like
 from zymase.tracer.library.numpy.operands import as_array, fresh, require
 from zymase.tracer.library.numpy.ragged.elementwise import on_lanes
+from zymase.tracer.private.scipy import family_method
 from zymase.tracer.python.hooks import access, calls
 from zymase.tracer.rewrite.rewriting import rewritten
 from zymase.tracer.state.trace import Region
@@ -48,11 +49,16 @@ def _unspecialised(function: Callable[..., Any], *arrays: Any) -> Any:
     return TracedArray(y)
 
 
+def _ask(family: Any, role: str, *arguments: Any) -> Any:
+    """Trace a call of one of the family's private methods."""
+    return calls.call(family_method(family, role), *arguments)
+
+
 def _formula(family: Any, name: str, x: Any, shapes: Any) -> Any:
     """It takes vectors of its own, which have one length or one element."""
     points, *spread = np.broadcast_arrays(x, *shapes)
     vectors = [points, *(a if a.size == 1 else b for a, b in zip(shapes, spread, strict=True))]
-    y = calls.call(getattr(family, f"_{name}"), *(fresh(each).ravel() for each in vectors))
+    y = _ask(family, name, *(fresh(each).ravel() for each in vectors))
     return np.broadcast_to(as_array(y).astype(np.float64), points.size).reshape(points.shape)
 
 
@@ -62,9 +68,9 @@ def _standardised(x: Any, loc: Any, scale: Any) -> Any:
 
 def _density(family: Any, name: str, x: Any, loc: Any, scale: Any, shapes: Any) -> Any:
     x = _standardised(x, loc, scale)
-    inside = calls.call(family._support_mask, x, *shapes)
+    inside = _ask(family, "in_support", x, *shapes)
     if name.endswith("pmf"):
-        inside = inside & calls.call(family._nonzero, x, *shapes)
+        inside = inside & _ask(family, "on_lattice", x, *shapes)
     if name.startswith("log"):
         return np.where(inside, _formula(family, name, x, shapes) - np.log(scale), -np.inf)
     try:
@@ -75,7 +81,7 @@ def _density(family: Any, name: str, x: Any, loc: Any, scale: Any, shapes: Any) 
 
 
 def _probability(family: Any, name: str, x: Any, loc: Any, scale: Any, shapes: Any) -> Any:
-    x, (low, high) = _standardised(x, loc, scale), calls.call(family._get_support, *shapes)
+    x, (low, high) = _standardised(x, loc, scale), _ask(family, "support", *shapes)
     ends = (-np.inf, 0) if name.startswith("log") else (0, 1)
     is_below = x < low if isinstance(family, scipy.stats.rv_discrete) else x <= low
     choices = ends if name.endswith("cdf") else ends[::-1]
@@ -83,7 +89,7 @@ def _probability(family: Any, name: str, x: Any, loc: Any, scale: Any, shapes: A
 
 
 def _quantile(family: Any, name: str, q: Any, loc: Any, scale: Any, shapes: Any) -> Any:
-    ends = calls.call(family._get_support, *shapes)
+    ends = _ask(family, "support", *shapes)
     choices = [*(ends if name == "ppf" else ends[::-1]), _formula(family, name, q, shapes)]
     return np.select([q == 0, q == 1, (q > 0) & (q < 1)], choices, np.nan) * scale + loc
 
@@ -101,11 +107,11 @@ def _method(name: str, family: Any, /, *arguments: Any, **options: Any) -> Any:
     x, *rest = arguments or [options.pop(key) for key in "xkq" if key in options]
 
     def evaluate(x: Any, loc: Any, scale: Any, *shapes: Any) -> Any:
-        is_valid = np.logical_and(calls.call(family._argcheck, *shapes), scale > 0)
+        is_valid = np.logical_and(_ask(family, "valid", *shapes), scale > 0)
         y = _METHODS[name](family, name, x, loc, scale, shapes)
         return np.where(is_valid & ~np.isnan(x - loc), y, np.nan)
 
-    shapes, loc, scale = family._parse_args(*rest, **options)
+    shapes, loc, scale = family_method(family, "parse")(*rest, **options)
     try:
         return _unspecialised(evaluate, *map(as_array, (x, loc, scale, *shapes)))[()]
     except Unsupported as error:

@@ -23,6 +23,7 @@ from zymase.tracer.library import python_functions
 from zymase.tracer.library.random import generators as randomness
 from zymase.tracer.objects import tree
 from zymase.tracer.objects.places import MUTABLE_COLLECTIONS, Whole, attribute_place
+from zymase.tracer.private.numpy import GLOBAL_RANDOM_STATE
 from zymase.tracer.python.control.iterators import is_iterator
 from zymase.tracer.python.hooks import access, calls, scopes, text
 from zymase.tracer.rewrite.rewriting import rewritten
@@ -46,7 +47,6 @@ _INPUT_OUTPUT_MODULES = frozenset(
     "_io io posix nt os pathlib shutil subprocess socket matplotlib IPython tqdm".split()
 )
 _INPUT_OUTPUT = frozenset("open input load loadtxt genfromtxt fromfile save savez savetxt".split())
-_LEGACY_SOURCE = getattr(np.random.rand, "__self__", None)
 _LOG_LEVELS = frozenset("debug info warning error critical log".split())
 
 
@@ -72,7 +72,7 @@ def resolve(function: Any) -> Any:
     if issubclass(type(owner), RANDOM_SOURCES) or (name == "rvs" and module.startswith("scipy")):
         return functools.partial(randomness.draw, owner, name)
     if function is np.random.seed:
-        return functools.partial(randomness.draw, _LEGACY_SOURCE, "seed")
+        return functools.partial(randomness.draw, GLOBAL_RANDOM_STATE, "seed")
     if any(function is each for each in randomness.CONSTRUCTORS):
         return functools.partial(randomness.new_generator, function)
     if function is contextlib.suppress:
