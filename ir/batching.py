@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from zymase.ir import ops
-from zymase.ir.analysis.activity import Flags, dependent_results, dependents, loop_sources
+from zymase.ir.analysis.activity import Flags, dependent_results, dependents, region_sources
 from zymase.ir.builder import Closure, build, closure, inline, share_captures
 from zymase.ir.core import Function, Instruction, Value
 from zymase.ir.ops.custom import Custom, CustomJvp, CustomVjp, Root
@@ -77,7 +77,7 @@ class _Batch:
         return _choose(condition, on_true, self.within(~condition).call(op.on_false, *rest))
 
     def loop(self, op: ops.Loop, flags: Flags, operands: Sequence[Value]) -> list[Value]:
-        inner = loop_sources(op, flags, smooth=False)
+        inner = region_sources(op, flags, smooth=False)
         ragged = (
             dependent_results(op.test, inner, False)[0] if isinstance(op, ops.While) else flags[0]
         )

@@ -228,3 +228,26 @@ def replay(
     with builder or Builder() as target:
         parameters = target.parameters(function.parameter_types)
         return target.finish(inline(function, parameters, visit), function.name)
+
+
+def replay_nested(
+    function: Function, applies: Callable[[Function], bool], visit: Visitor
+) -> Function:
+    """Replay `function` and the regions of the ops that `visit` leaves, at any depth.
+
+    A function that `applies` rejects is kept as it is. One that is called often is replayed once.
+    """
+    done: dict[int, Function] = {}
+
+    def nested(region: Function) -> Function:
+        if id(region) not in done:
+            done[id(region)] = replay(region, step) if applies(region) else region
+        return done[id(region)]
+
+    def step(instruction: Instruction, operands: list[Value]) -> Sequence[Any] | None:
+        results = visit(instruction, operands)
+        if results is None and instruction.op.regions:
+            return instruction.op.map_regions(nested).emit(*operands)
+        return results
+
+    return nested(function)

@@ -7,7 +7,7 @@ import functools
 import threading
 import weakref
 from collections.abc import Iterable, Iterator
-from types import ModuleType
+from types import ModuleType, UnionType
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from zymase.ir.types import Array, DType, Shape, TensorType
@@ -199,6 +199,15 @@ class Function:
             yield instruction
             for region in instruction.op.regions:
                 yield from region.walk()
+
+    def contains(self, kind: type | UnionType) -> bool:
+        """Whether an op of this class occurs anywhere, nested regions included."""
+        return any(issubclass(each, kind) for each in self._kinds)
+
+    @functools.cached_property
+    def _kinds(self) -> set[type]:
+        kinds: set[type] = {type(each.op) for each in self.instructions}
+        return kinds.union(*(x._kinds for each in self.instructions for x in each.op.regions))
 
     @functools.cached_property
     def has_effects(self) -> bool:

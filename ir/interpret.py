@@ -1,18 +1,13 @@
-"""Running IR with NumPy: the reference meaning of ops, and the contents of early-bound values."""
+"""Running a function with NumPy. This is the reference that back ends are tested against."""
 
 from __future__ import annotations
 
-from collections import Counter, OrderedDict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from zymase.ir.core import Function, Value
-from zymase.ir.errors import IRError
 from zymase.ir.types import Array
-
-_SMALL = 1024
-_SPARE_BYTES = 1 << 26
 
 
 def interpret(function: Function, arguments: Sequence[Array]) -> list[Array]:
@@ -26,74 +21,3 @@ def interpret(function: Function, arguments: Sequence[Array]) -> list[Array]:
             for result, data in zip(results, op.run(*map(read, operands)), strict=True):
                 values[result] = np.asarray(data, result.dtype)
     return [read(result) for result in function.results]
-
-
-def _no_inputs(value: Value) -> Array:
-    raise IRError(f"{value} is not known before the program runs")
-
-
-def _source(value: Value) -> Value | None:
-    return value.builder.sources.get(value) if value.builder else None
-
-
-def _needs(value: Value) -> tuple[Value, ...]:
-    return value.operands if (source := _source(value)) is None else (source,)
-
-
-class Computed(dict[Value, Array]):
-    """Contents that have been computed: all small ones, and the latest large ones."""
-
-    def __init__(self, given: Iterable[tuple[Value, Array]] = ()) -> None:
-        super().__init__(given)
-        self._spare: OrderedDict[Value, int] = OrderedDict()
-        self._spare_bytes = 0
-
-    def hold(self, value: Value) -> None:
-        """Keep `value` until it is released."""
-        self._spare_bytes -= self._spare.pop(value, 0)
-
-    def release(self, value: Value) -> None:
-        if value.size > _SMALL:
-            self._spare[value] = value.type.nbytes
-            self._spare_bytes += value.type.nbytes
-            while self._spare_bytes > _SPARE_BYTES:
-                oldest = next(iter(self._spare))
-                self.hold(oldest)
-                del self[oldest]
-
-
-def contents(
-    value: Value,
-    read_input: Callable[[Value], Array] = _no_inputs,
-    known: Computed | None = None,
-) -> Array:
-    """Compute a value that binds before run time. `known` remembers results between calls."""
-    known = Computed() if known is None else known
-    order: list[Value] = []
-    readers: Counter[Value] = Counter()
-    seen: set[Value] = set()
-    stack = [(value, False)]
-    while stack:
-        top, ready = stack.pop()
-        if ready:
-            order.append(top)
-        elif top in known:
-            known.hold(top)
-        elif top not in seen:
-            seen.add(top)
-            readers.update(_needs(top))
-            stack += [(top, True), *((need, False) for need in _needs(top))]
-    with np.errstate(all="ignore"):
-        for top in order:
-            inputs = [known[need] for need in _needs(top)]
-            if _source(top) is not None:
-                known[top] = inputs[0]
-            elif top.op is not None:
-                known[top] = np.asarray(top.op.run(*inputs)[top.index], top.dtype)
-            else:
-                known[top] = read_input(top) if top.constant is None else top.constant
-            for need in _needs(top):
-                readers[need] -= 1
-                if not readers[need]:
-                    known.release(need)
-    return known[value]

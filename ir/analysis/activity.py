@@ -32,27 +32,29 @@ def dependent_results(function: Function, sources: Flags, smooth: bool) -> list[
     return [result in found for result in function.results]
 
 
-def loop_sources(op: ops.Loop, operands: Flags, smooth: bool) -> list[bool]:
-    """Flags for the body's parameters that hold on every trip."""
-    flags = list(operands)
-    while True:
-        after = dependent_results(op.body, flags, smooth)
-        state = [a or b for a, b in zip(flags[op.state], after, strict=True)]
-        if state == flags[op.state]:
-            return flags
+def region_sources(op: ops.ControlFlow, operands: Flags, smooth: bool) -> list[bool]:
+    """Which parameters of the regions depend on the flagged operands, on any trip of a loop."""
+    flags = list(operands[op.first_argument :])
+    while before := flags[op.state]:
+        state = _any_of(before, *(dependent_results(x, flags, smooth) for x in op.bodies))
+        if state == before:
+            break
         flags[op.state] = state
+    return flags
+
+
+def _any_of(*rows: Flags) -> list[bool]:
+    return [any(column) for column in zip(*rows, strict=True)]
 
 
 def _through_regions(op: ops.Op, flags: Flags, smooth: bool) -> Flags | None:
-    """None means that all results are reached."""
-    if isinstance(op, ops.If) and not flags[0]:
-        arms = [dependent_results(arm, flags[1:], smooth) for arm in op.regions]
-        return [a or b for a, b in zip(*arms, strict=True)]
-    if isinstance(op, ops.Loop):
-        inner = loop_sources(op, flags, smooth)
-        steers = dependent_results(op.test, inner, smooth) if isinstance(op, ops.While) else inner
-        return None if steers[0] else inner[op.state]
-    return None
+    """Which results depend on the flagged operands. None means all."""
+    if not isinstance(op, ops.ControlFlow) or any(flags[: op.steering]):
+        return None
+    inner = region_sources(op, flags, smooth)
+    if any(dependent_results(test, inner, smooth)[0] for test in op.tests):
+        return None
+    return inner[op.state] or _any_of(*(dependent_results(x, inner, smooth) for x in op.bodies))
 
 
 def active_values(function: Function, parameters: Flags, results: Flags) -> set[Value]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from zymase.ir import ops
-from zymase.ir.builder import replay
+from zymase.ir.builder import replay_nested
 from zymase.ir.core import Function, Instruction, Value
 from zymase.ir.ops.host import Callback
 
@@ -17,8 +17,6 @@ def without_effects(function: Function) -> Function:
             return ()
         if isinstance(op, Callback) and not op.gives:
             return [ops.zeros(y.type) for y in instruction.results]
-        if op.has_effects:
-            return op.with_regions(*map(without_effects, op.regions)).emit(*operands)
-        return None
+        return None if op.has_effects else op.emit(*operands)
 
-    return replay(function, visit) if function.has_effects else function
+    return replay_nested(function, lambda region: region.has_effects, visit)

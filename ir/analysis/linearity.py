@@ -5,45 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from zymase.ir import ops
-from zymase.ir.analysis.activity import Flags, dependents, loop_sources
+from zymase.ir.analysis.activity import Flags, dependents, region_sources
 from zymase.ir.core import Function, Instruction
-from zymase.ir.ops.convolution import Convolution
 from zymase.ir.ops.custom import no_derivative
-from zymase.ir.ops.fourier import FFT
-
-_LINEAR = (ops.Add, ops.Subtract, ops.Negate, ops.Select, ops.ReduceSum)
-_CASTS = (ops.Convert, ops.Real, ops.Imag, ops.Conj, ops.Complex)
-
-
-def linear_operands(op: ops.Op, varied: Flags) -> range:
-    """The operands that `op` is linear in together, if the `varied` ones are among them."""
-    first = varied.index(True)
-    linear = range(0)
-    if isinstance(op, ops.Movement) and type(op).jvp is ops.Movement.jvp:  # Its own derivative.
-        linear = range(op.data_operands or len(varied))
-    elif isinstance(
-        op, ops.Add | ops.Subtract | ops.Negate | ops.Real | ops.Imag | ops.Conj | ops.Complex
-    ):
-        linear = range(len(varied))
-    elif isinstance(op, ops.Multiply | ops.DotGeneral | Convolution | FFT):
-        linear = range(first, first + 1)
-    elif isinstance(op, ops.Select):
-        linear = range(1, 3)
-    elif isinstance(op, ops.LinearSolve):
-        linear = range(len(varied) - 1, len(varied))
-    return linear if all(n in linear for n, flag in enumerate(varied) if flag) else range(0)
 
 
 def _is_curved(op: ops.Op, varied: Flags) -> bool:
-    if isinstance(op, ops.Multiply | ops.DotGeneral):
-        return all(varied)
+    """Whether `op` is known not to be linear. Of ops that run other code, nothing is known."""
     if isinstance(op, ops.Compare):
         return op.direction not in ("EQ", "NE")
-    if isinstance(op, ops.Divide):
-        return varied[1]
-    if isinstance(op, ops.LinearSolve):
-        return varied[0]
-    return isinstance(op, ops.Elementwise | ops.Reduce) and not isinstance(op, _LINEAR + _CASTS)
+    return isinstance(op, ops.SingleOp) and not op.linear_operands(varied)
 
 
 def _touched(function: Function, parameters: Flags) -> Iterator[tuple[Instruction, Flags]]:
@@ -51,11 +22,9 @@ def _touched(function: Function, parameters: Flags) -> Iterator[tuple[Instructio
     varied = dependents(function, parameters, smooth=True)
     for instruction in function.instructions:
         op, flags = instruction.op, [x in varied for x in instruction.operands]
-        if isinstance(op, ops.If):
-            for arm in op.regions:
-                yield from _touched(arm, flags[1:])
-        elif isinstance(op, ops.Loop):
-            yield from _touched(op.body, loop_sources(op, flags, smooth=True))
+        if isinstance(op, ops.ControlFlow):
+            for body in op.bodies:
+                yield from _touched(body, region_sources(op, flags, smooth=True))
         elif any(flags) and (isinstance(op, ops.Compare) or varied & set(instruction.results)):
             yield instruction, flags
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
 from zymase.ir import ops
-from zymase.ir.analysis.axes import mapped_axes
+from zymase.ir.analysis.accesses import mapped_axes
 from zymase.ir.core import Function, Instruction, Value
 
 Rows: TypeAlias = dict[Value, int | None]

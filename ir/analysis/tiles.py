@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -14,12 +13,6 @@ from zymase.ir.core import Function, Instruction, Value
 from zymase.ir.types import Shape
 
 _LOOK_BACK = 16
-
-
-def block_width(count: int, widest: int) -> int:
-    """For even blocks of at most `widest`, and without a remainder if that is to be had."""
-    width = math.ceil(count / math.ceil(count / widest))
-    return next((n for n in range(widest, width // 2, -1) if not count % n), width)
 
 
 class Line(NamedTuple):

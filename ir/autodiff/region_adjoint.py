@@ -6,7 +6,7 @@ import functools
 from collections.abc import Sequence
 
 from zymase.ir import ops
-from zymase.ir.analysis.activity import Flags, loop_sources
+from zymase.ir.analysis.activity import Flags, region_sources
 from zymase.ir.autodiff.checkpoints import choose_schedule
 from zymase.ir.autodiff.loop_adjoint import LoopAdjoint, Values
 from zymase.ir.autodiff.packing import forms, join, pack, unpack
@@ -55,7 +55,7 @@ def _branch(
 def _counted(
     op: ops.For, operands: Values, results: Values, wanted: Flags, cotangents: Tangents
 ) -> tuple[Tangents, Augmented]:
-    loop = LoopAdjoint(op.body, loop_sources(op, wanted, smooth=True), cotangents)
+    loop = LoopAdjoint(op.body, region_sources(op, wanted, smooth=True), cotangents)
     schedule = choose_schedule(loop, op.bound, op.policy)
     records = [Value(type) for type in schedule.record_types]
     stop = op.state.stop
@@ -76,7 +76,7 @@ def _uncounted(
     """Count the trips, and then reverse as many."""
     size, count = op.state_size, Value(COUNTER)
     body = op.body.taking([Value(COUNTER), *op.body.parameters])
-    loop = LoopAdjoint(body, [False, *loop_sources(op, wanted, smooth=True)], cotangents)
+    loop = LoopAdjoint(body, [False, *region_sources(op, wanted, smooth=True)], cotangents)
 
     def run(inputs: Sequence[Value]) -> Sequence[Value]:
         def step(*state: Value) -> list[Value]:

@@ -9,7 +9,7 @@ import numpy as np
 from zymase.ir import ops
 from zymase.ir.constants import full
 from zymase.ir.core import Operand, Value
-from zymase.ir.ops.base import Tangents
+from zymase.ir.ops.base import ALL, FIRST, SECOND, Tangents
 from zymase.ir.ops.families import Binary, Unary
 from zymase.ir.ops.tangent import Tangent
 from zymase.ir.types import Array, TensorType, real_dtype
@@ -19,6 +19,8 @@ class Add(Binary):
     """On booleans this is "or"."""
 
     name = "stablehlo.add"
+    linear = (ALL,)
+    trivial = commutative = True
     kinds = "biufc"
     numpy = np.add
 
@@ -28,6 +30,8 @@ class Add(Binary):
 
 class Subtract(Binary):
     name = "stablehlo.subtract"
+    linear = (ALL,)
+    trivial = True
     kinds = "iufc"
     numpy = np.subtract
 
@@ -39,6 +43,8 @@ class Multiply(Binary):
     """On booleans this is "and"."""
 
     name = "stablehlo.multiply"
+    linear = (FIRST, SECOND)
+    trivial = commutative = True
     kinds = "biufc"
     numpy = np.multiply
 
@@ -50,6 +56,7 @@ class Divide(Binary):
     """Integers are rounded towards zero."""
 
     name = "stablehlo.divide"
+    linear = (FIRST,)
     kinds = "iufc"
 
     def evaluate(self, a: Array, b: Array) -> Any:
@@ -90,6 +97,7 @@ class _Extremum(Binary):
     """NaN wins. Equal operands share the derivative."""
 
     kinds = "biuf"
+    trivial = commutative = True
 
     def partial(self, index: int, y: Value, a: Value, b: Value) -> Operand:
         own, other = (b, a) if index else (a, b)
@@ -109,6 +117,8 @@ class Minimum(_Extremum):
 
 class Negate(Unary):
     name = "stablehlo.negate"
+    linear = (ALL,)
+    trivial = True
     kinds = "iufc"
     numpy = np.negative
 
@@ -120,6 +130,7 @@ class Abs(Unary):
     """The derivative at zero is zero."""
 
     name = "stablehlo.abs"
+    trivial = True
     kinds = "ifc"
     numpy = np.abs
 

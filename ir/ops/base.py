@@ -13,13 +13,17 @@ from zymase.ir.builder import current_builder
 from zymase.ir.constants import compact
 from zymase.ir.core import Function, Value
 from zymase.ir.errors import IRError
-from zymase.ir.types import ELEMENT_NAMES, Array, TensorType
+from zymase.ir.index_maps import IndexMap
+from zymase.ir.types import ELEMENT_NAMES, Array, Shape, TensorType
 
 if TYPE_CHECKING:
     from zymase.ir.ops.tangent import Tangent
 
 Tangents: TypeAlias = Sequence["Tangent | None"]
 """One entry for each operand or result. None is a symbolic zero."""
+
+ALL, FIRST, SECOND, LAST = slice(None), slice(1), slice(1, 2), slice(-1, None)
+"""Groups of operands, for `Op.linear`."""
 
 FOLD_LIMIT = 4096
 """Folding may make a constant of this many elements, or one no larger than its operands."""
@@ -33,7 +37,11 @@ class Op:
     differentiable: ClassVar[bool] = True
     """False if the results are constant to every derivative."""
     cheap: ClassVar[bool] = True
-    """Whether a reverse sweep should rather compute the results again than store them."""
+    """Whether reverse mode should recompute the results and not store them."""
+    trivial: ClassVar[bool] = False
+    """Whether an element costs about one machine instruction, and so less than storing it."""
+    linear: ClassVar[tuple[slice, ...]] = ()
+    """The groups of operands that the op is linear in, while the other operands stay fixed."""
 
     def emit(self, *operands: Value) -> tuple[Value, ...]:
         return current_builder().emit(self, operands)
@@ -46,6 +54,17 @@ class Op:
         if not condition:
             raise IRError(f"{self.name}: {problem}")
 
+    def linear_operands(self, varied: Sequence[bool]) -> range:
+        """The `linear` group that holds all the `varied` operands. Empty if there is none."""
+        for group in self.linear:
+            if sum(varied[group]) == sum(varied):
+                return range(len(varied))[group]
+        return range(0)
+
+    def index_map(self, y: Shape, *operands: Shape) -> IndexMap | None:
+        """Which elements each element of the one result `y` depends on. None means any."""
+        return None
+
     # Structure and effects
 
     @property
@@ -54,6 +73,9 @@ class Op:
 
     def with_regions(self, *regions: Function) -> Self:
         return self
+
+    def map_regions(self, change: Callable[[Function], Function]) -> Self:
+        return self.with_regions(*map(change, self.regions))
 
     @property
     def has_effects(self) -> bool:
@@ -156,6 +178,10 @@ class SingleOp(Op):
     def batch(self, *operands: Any, **_: Any) -> Value:
         """The op over a leading axis that all operands have."""
         raise IRError(f"{self.name} cannot be batched")
+
+    def resized(self, axis: int, shape: Shape) -> Self:
+        """The op for a result of `shape`, when its operands are cut to match along `axis`."""
+        return self
 
     def result_types(self, *types: TensorType) -> tuple[TensorType, ...]:
         return (self.infer(*types),)

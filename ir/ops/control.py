@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, fields, replace
-from typing import Any, Self, TypeAlias
+from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 
@@ -87,8 +87,34 @@ class RegionOp(Op):
         self.require(region.result_types == tuple(gives), f"@{region.name} returns other types")
 
 
+class ControlFlow(RegionOp):
+    """An op that only runs its regions. A pass that uses this interface need not know which op.
+
+    Every region takes the operands from `first_argument` on. The results are those of the last of
+    the `bodies` to run, or the initial `state` if none does.
+    """
+
+    first_argument: ClassVar[int] = 0
+    steering: ClassVar[int] = 0
+    """How many leading operands decide which regions run, or how often."""
+
+    @property
+    def bodies(self) -> tuple[Function, ...]:
+        return self.regions
+
+    @property
+    def tests(self) -> tuple[Function, ...]:
+        """The regions, after the `bodies`, whose one result decides whether to go on."""
+        return self.regions[len(self.bodies) :]
+
+    @property
+    def state(self) -> slice:
+        """The parameters of the regions that a body's results are fed back into."""
+        return slice(0, 0)
+
+
 @dataclass(frozen=True)
-class Call(RegionOp):
+class Call(ControlFlow):
     name = "func.call"
     callee: Function
 
@@ -101,10 +127,11 @@ class Call(RegionOp):
 
 
 @dataclass(frozen=True)
-class If(RegionOp):
+class If(ControlFlow):
     """Takes `(condition, *arguments)`, and passes the arguments to one of the two regions."""
 
     name = "stablehlo.if"
+    first_argument = steering = 1
     on_true: Function
     on_false: Function
 
@@ -119,7 +146,7 @@ class If(RegionOp):
 
 
 @dataclass(frozen=True)
-class Loop(RegionOp):
+class Loop(ControlFlow):
     """`body` maps the state, followed by the loop's invariants, to the next state."""
 
     name = "stablehlo.while"
@@ -131,16 +158,19 @@ class Loop(RegionOp):
         return len(self.body.results)
 
     @property
+    def bodies(self) -> tuple[Function, ...]:
+        return (self.body,)
+
+    @property
     def state(self) -> slice:
-        """Where the state stands among the operands, and among the body's parameters."""
-        first = isinstance(self, For)
-        return slice(first, first + self.state_size)
+        return slice(self.steering, self.steering + self.state_size)
 
 
 @dataclass(frozen=True)
 class For(Loop):
     """Takes `(count, *state, *invariants)`. The body gets the trip's number in place of `count`."""
 
+    steering = 1
     bound: int | None = None
     """A number that `count` is known not to exceed."""
 

@@ -15,7 +15,7 @@ from numpy.typing import DTypeLike
 
 from zymase.ir.constants import zeros
 from zymase.ir.core import Value
-from zymase.ir.ops.base import Signature, Tangents
+from zymase.ir.ops.base import ALL, Signature, Tangents
 from zymase.ir.ops.families import Binary, Unary
 from zymase.ir.ops.tangent import Tangent, total
 from zymase.ir.types import ELEMENT_NAMES, Array, DType, TensorType, real_dtype
@@ -24,6 +24,8 @@ from zymase.ir.types import ELEMENT_NAMES, Array, DType, TensorType, real_dtype
 @dataclass(frozen=True)
 class _RealLinear(Unary):
     """Linear over the reals, and so its own derivative."""
+
+    linear = (ALL,)
 
     def adjoint(self, cotangent: Value, x: TensorType) -> Value:
         return convert(cotangent, x.dtype)
@@ -39,6 +41,7 @@ class _RealLinear(Unary):
 @dataclass(frozen=True)
 class Convert(_RealLinear):
     name = "stablehlo.convert"
+    trivial = True
     dtype: DType
 
     def infer(self, x: TensorType) -> TensorType:
@@ -99,6 +102,7 @@ class Conj(_RealLinear):
 
 class Complex(Binary):
     name = "stablehlo.complex"
+    linear = (ALL,)
     kinds = "f"
 
     def infer(self, *types: TensorType) -> TensorType:

@@ -16,7 +16,7 @@ import numpy as np
 
 from zymase.ir import ops
 from zymase.ir.core import Value
-from zymase.ir.ops.base import Signature, SingleOp, Tangents, int_list
+from zymase.ir.ops.base import FIRST, SECOND, Signature, SingleOp, Tangents, int_list
 from zymase.ir.ops.tangent import Tangent, strong_zero, total
 from zymase.ir.types import Array, Shape, TensorType
 
@@ -69,6 +69,7 @@ class Convolution(SingleOp):
     """A cross-correlation, as in StableHLO. No tensor is empty."""
 
     name = "stablehlo.convolution"
+    linear = (FIRST, SECOND)
     cheap = False
     sweeps: tuple[Sweep, ...]
     groups: int = 1

@@ -10,9 +10,18 @@ import numpy as np
 
 from zymase.ir import ops
 from zymase.ir.core import Value
-from zymase.ir.ops.base import FOLD_LIMIT, Signature, SingleOp, Tangents, int_list
+from zymase.ir.index_maps import Index, IndexMap
+from zymase.ir.ops.base import (
+    FIRST,
+    FOLD_LIMIT,
+    SECOND,
+    Signature,
+    SingleOp,
+    Tangents,
+    int_list,
+)
 from zymase.ir.ops.tangent import Tangent, strong_zero, total
-from zymase.ir.types import Array, TensorType, other_axes
+from zymase.ir.types import Array, Shape, TensorType, other_axes
 
 Axes: TypeAlias = tuple[int, ...]
 Labels: TypeAlias = Sequence[Hashable]
@@ -24,6 +33,7 @@ class DotGeneral(SingleOp):
     """The result's axes are the batch axes, then the other axes of `a`, then those of `b`."""
 
     name = "stablehlo.dot_general"
+    linear = (FIRST, SECOND)
     cheap = False
     contracting: tuple[Axes, Axes]
     batching: tuple[Axes, Axes] = ((), ())
@@ -49,6 +59,11 @@ class DotGeneral(SingleOp):
         for label, length in zip(b_labels, b.shape, strict=True):
             self.require(lengths.setdefault(label, length) == length, "lengths differ")
         return a.with_shape(lengths[label] for label in result)
+
+    def index_map(self, y: Shape, *operands: Shape) -> IndexMap:
+        *sides, result = self.labels(*map(len, operands))
+        order = [*result, *self.contracting[0]]
+        return tuple(tuple(Index(order.index(label)) for label in side) for side in sides)
 
     def evaluate(self, a: Array, b: Array) -> Any:
         a_labels, b_labels, result = self.labels(a.ndim, b.ndim)

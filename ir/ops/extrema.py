@@ -17,6 +17,8 @@ from zymase.ir.types import Array
 class ScatterExtremum(Scatter):
     """Unlike other scatters it is not linear. Tied elements share the derivative equally."""
 
+    linear = ()
+
     def _shares(self, y: Value, x: Value, updates: Value, points: Value) -> list[Value]:
         gather = Gather(self.batch_axes)
         pairs = ((x, y), (updates, gather(y, points)))

@@ -1,4 +1,12 @@
-"""Families of ops that derive both derivative modes and batching from one small rule."""
+"""Families of ops. Passes ask which family an op is in, and never list ops.
+
+A family also derives both derivative modes, and batching, from one small rule.
+
+    Elementwise: Unary, Binary
+    Movement: Update, Copy
+        Copy: View, Read
+            Read: Extract, Permutation (also a View)
+"""
 
 from __future__ import annotations
 
@@ -12,9 +20,10 @@ import numpy as np
 from zymase.ir import ops
 from zymase.ir.constants import compact
 from zymase.ir.core import Operand, Value
-from zymase.ir.ops.base import FOLD_LIMIT, Signature, SingleOp, Tangents
+from zymase.ir.index_maps import IndexMap, aligned
+from zymase.ir.ops.base import FIRST, FOLD_LIMIT, Signature, SingleOp, Tangents
 from zymase.ir.ops.tangent import Tangent, moved_together, total
-from zymase.ir.types import Array, TensorType
+from zymase.ir.types import Array, Shape, TensorType
 
 
 @dataclass(frozen=True)
@@ -46,6 +55,9 @@ class Elementwise(SingleOp):
         if not self.evaluable or size > max(FOLD_LIMIT, *(core.size for core in cores)):
             return None
         return (np.broadcast_to(np.asarray(self.evaluate(*cores), types[0].dtype), types[0].shape),)
+
+    def index_map(self, y: Shape, *operands: Shape) -> IndexMap:
+        return (aligned(len(y)),) * len(operands)
 
     def jvp(self, tangents: Tangents, y: Value, *operands: Any, **_: Any) -> Tangent | None:
         terms = []
@@ -88,6 +100,7 @@ class Unary(Elementwise):
 @dataclass(frozen=True)
 class Binary(Elementwise):
     arity = 2
+    commutative: ClassVar[bool] = False
 
 
 @dataclass(frozen=True)
@@ -100,6 +113,7 @@ class Movement(SingleOp):
 
     data_operands: ClassVar[int | None] = 1
     """How many operands are moved. None means all."""
+    linear: ClassVar[tuple[slice, ...]] = (FIRST,)
 
     def adjoint(self, *arguments: Any, **_: Any) -> Value:
         """`(index, cotangent, *operands)` to a cotangent. Reads only the shapes of the data."""
@@ -118,9 +132,33 @@ class Movement(SingleOp):
         return cotangent.moved(lambda data: self.adjoint(index, data, *operands))
 
 
-@dataclass(frozen=True)
-class View(Movement):
-    """A movement that NumPy does without copying, so it folds at any size."""
+class Copy(Movement):
+    """Each element of the result is a copy of one element of a data operand."""
+
+
+class Read(Copy):
+    """Picks elements of its first operand, as indexing does. Any other operands are indices."""
+
+
+class Extract(Read):
+    """Reads part of its operand, at a cost that follows the size of that part."""
+
+
+class View(Copy):
+    """Has one operand and a fixed index map, so NumPy can mostly do it without copying."""
+
+    trivial = True
 
     def fold(self, arrays: Sequence[Array], types: Sequence[TensorType]) -> Sequence[Any] | None:
         return self.run(*arrays)
+
+
+class Permutation(View, Read):
+    """Holds each element of its operand exactly once."""
+
+
+class Update(Movement):
+    """Gives its first operand with some elements changed by its second, and can work in place."""
+
+    data_operands = 2
+    linear: ClassVar[tuple[slice, ...]] = (slice(2),)

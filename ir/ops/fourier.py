@@ -11,7 +11,8 @@ import numpy as np
 
 from zymase.ir import ops
 from zymase.ir.core import Value
-from zymase.ir.ops.base import Signature, SingleOp, Tangents, int_list
+from zymase.ir.index_maps import IndexMap, Opaque, aligned
+from zymase.ir.ops.base import ALL, Signature, SingleOp, Tangents, int_list
 from zymase.ir.ops.matrices import mixed
 from zymase.ir.ops.tangent import Tangent
 from zymase.ir.types import Array, Shape, TensorType, real_dtype
@@ -24,6 +25,7 @@ class FFT(SingleOp):
     """Transforms the last one to three axes. The inverse transforms divide by the size."""
 
     name = "stablehlo.fft"
+    linear = (ALL,)
     cheap = False
     kind: str
     """One of "FFT", "IFFT", "RFFT" and "IRFFT"."""
@@ -41,6 +43,10 @@ class FFT(SingleOp):
         if self.kind == "RFFT":
             return TensorType(half, np.result_type(x.dtype, np.complex64))
         return TensorType(signal, real_dtype(x.dtype)) if self.kind == "IRFFT" else x
+
+    def index_map(self, y: Shape, *operands: Shape) -> IndexMap:
+        lead = len(y) - len(self.lengths)
+        return ((*aligned(lead), *[Opaque(tuple(range(lead, len(y))))] * len(self.lengths)),)
 
     def evaluate(self, x: Array) -> Any:
         transform = getattr(np.fft, f"{self.kind.lower()}n")

@@ -18,8 +18,9 @@ import numpy as np
 from zymase.ir import ops
 from zymase.ir.constants import constant, zeros
 from zymase.ir.core import Value
+from zymase.ir.index_maps import IndexMap, Opaque, aligned
 from zymase.ir.ops.base import Signature, int_list
-from zymase.ir.ops.families import Movement
+from zymase.ir.ops.families import Copy, Extract, Movement, Update
 from zymase.ir.types import INDEX, Array, Shape, TensorType
 
 
@@ -53,13 +54,18 @@ class _Indexed(Movement):
 
 
 @dataclass(frozen=True)
-class Gather(_Indexed):
+class Gather(_Indexed, Extract):
     """Points outside `x` are clamped."""
 
     name = "stablehlo.gather"
 
     def infer(self, x: TensorType, points: TensorType) -> TensorType:
         return self.picked(x, points)
+
+    def index_map(self, y: Shape, *operands: Shape) -> IndexMap:
+        *grid, depth = operands[1]
+        x = (*aligned(self.batch_axes), *[Opaque()] * depth, *aligned(len(y), len(grid)))
+        return x, (*aligned(len(grid)), Opaque())
 
     def evaluate(self, x: Array, points: Array) -> Any:
         return x[None][self.key(np.clip(points, 0, self.extents(x.shape, points.shape) - 1))]
@@ -97,11 +103,10 @@ class Gather(_Indexed):
 
 
 @dataclass(frozen=True)
-class Scatter(_Indexed):
+class Scatter(_Indexed, Update):
     """Takes `(x, updates, points)`. Points outside `x` are dropped."""
 
     name = "stablehlo.scatter"
-    data_operands = 2
     combiner: ClassVar[str | None]
     """The name of the op that joins an old element with its update."""
 
@@ -111,6 +116,12 @@ class Scatter(_Indexed):
     def infer(self, x: TensorType, updates: TensorType, points: TensorType) -> TensorType:
         self.require(updates == self.picked(x, points), "the updates do not fit the points")
         return x
+
+    def index_map(self, y: Shape, *operands: Shape) -> IndexMap:
+        b, (*grid, depth) = self.batch_axes, operands[2]
+        anywhere = Opaque(tuple(range(b, b + depth)))
+        lead = (*aligned(b), *[anywhere] * (len(grid) - b))
+        return aligned(len(y)), (*lead, *aligned(len(y), b + depth)), (*lead, anywhere)
 
     def evaluate(self, x: Array, updates: Array, points: Array) -> Any:
         inside = ((points >= 0) & (points < self.extents(x.shape, points.shape))).all(-1)
@@ -148,7 +159,7 @@ class Scatter(_Indexed):
         )
 
 
-class ScatterSet(Scatter):
+class ScatterSet(Scatter, Copy):
     """The points inside `x` must differ from each other."""
 
     combiner = None

@@ -29,6 +29,7 @@ _COMPARISONS: dict[str, np.ufunc] = {
 @dataclass(frozen=True)
 class Compare(Binary):
     name = "stablehlo.compare"
+    trivial = True
     kinds = "biufc"
     differentiable = False
     direction: str
@@ -58,6 +59,8 @@ class IsFinite(Unary):
 
 class Select(Elementwise):
     name = "stablehlo.select"
+    linear = (slice(1, 3),)
+    trivial = True
     arity = 3
     numpy = staticmethod(np.where)
 
@@ -90,16 +93,19 @@ class _Bitwise(Binary):
 
 class And(_Bitwise):
     name = "stablehlo.and"
+    trivial = commutative = True
     numpy = np.bitwise_and
 
 
 class Or(_Bitwise):
     name = "stablehlo.or"
+    trivial = commutative = True
     numpy = np.bitwise_or
 
 
 class Xor(_Bitwise):
     name = "stablehlo.xor"
+    trivial = commutative = True
     numpy = np.bitwise_xor
 
 
@@ -123,6 +129,7 @@ class ShiftRightLogical(_Bitwise):
 
 class Not(Unary):
     name = "stablehlo.not"
+    trivial = True
     kinds = "biu"
     differentiable = False
     numpy = np.invert

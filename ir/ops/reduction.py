@@ -11,13 +11,14 @@ import numpy as np
 
 from zymase.ir import ops
 from zymase.ir.core import Value
+from zymase.ir.index_maps import Index, IndexMap, Opaque, with_index
 from zymase.ir.ops.arithmetic import Add, Maximum, Minimum, Multiply
 from zymase.ir.ops.base import Signature, SingleOp, Tangents, int_list
 from zymase.ir.ops.families import Binary, Movement
 from zymase.ir.ops.logic import And, Or
 from zymase.ir.ops.shape import shifted
 from zymase.ir.ops.tangent import Tangent
-from zymase.ir.types import INDEX, Array, DType, Shape, TensorType, other_axes
+from zymase.ir.types import INDEX, Array, DType, Shape, TensorType, inverse, other_axes
 
 
 def identity_of(combiner: Binary, dtype: DType) -> Any:
@@ -44,6 +45,10 @@ class Reduce(SingleOp):
         self.require([a for a in range(x.ndim) if a in self.axes] == list(self.axes), "bad axes")
         self.require(x.dtype.kind in self.combiner.kinds, "does not take this dtype")
         return x.with_shape(x.shape[axis] for axis in other_axes(x.ndim, self.axes))
+
+    def index_map(self, y: Shape, *operands: Shape) -> IndexMap:
+        order = (*other_axes(len(operands[0]), self.axes), *self.axes)
+        return (tuple(map(Index, inverse(order))),)
 
     def evaluate(self, x: Array) -> Any:
         ufunc: Any = type(self.combiner).numpy
@@ -130,6 +135,9 @@ class CumulativeSum(Movement):
     def infer(self, x: TensorType) -> TensorType:
         self.require(0 <= self.axis < x.ndim, "no such axis")
         return x
+
+    def index_map(self, y: Shape, *operands: Shape) -> IndexMap:
+        return (with_index(len(y), self.axis, Opaque((self.axis,))),)
 
     def evaluate(self, x: Array) -> Any:
         flipped = (self.axis,) if self.backwards else ()

@@ -6,16 +6,17 @@ import functools
 import itertools
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
 from zymase.ir import ops
 from zymase.ir.constants import compact, constant
 from zymase.ir.core import Value
-from zymase.ir.ops.base import Signature, SingleOp, Tangents, int_list
-from zymase.ir.ops.families import Movement, View
+from zymase.ir.index_maps import Index, IndexMap, Opaque, reshape_groups, with_index
+from zymase.ir.ops.base import ALL, Signature, SingleOp, Tangents, int_list
+from zymase.ir.ops.families import Copy, Permutation, View
 from zymase.ir.types import INDEX, Array, Shape, TensorType, inverse, other_axes
 
 
@@ -29,6 +30,7 @@ class Iota(SingleOp):
     """Each element is its own position along `axis`."""
 
     name = "stablehlo.iota"
+    trivial = True
     differentiable = False
     type: TensorType
     axis: int
@@ -36,6 +38,12 @@ class Iota(SingleOp):
     def infer(self) -> TensorType:
         self.require(0 <= self.axis < self.type.ndim, "no such axis")
         return self.type
+
+    def index_map(self, y: Shape, *operands: Shape) -> IndexMap:
+        return ()
+
+    def resized(self, axis: int, shape: Shape) -> Self:
+        return replace(self, type=self.type.with_shape(shape))
 
     def evaluate(self) -> Any:
         line = np.arange(self.type.shape[self.axis]).astype(self.type.dtype)
@@ -66,6 +74,12 @@ class BroadcastInDim(View):
     def new_axes(self) -> tuple[int, ...]:
         return other_axes(len(self.shape), self.axes)
 
+    def index_map(self, y: Shape, *operands: Shape) -> IndexMap:
+        return (tuple(map(Index, self.axes)),)
+
+    def resized(self, axis: int, shape: Shape) -> Self:
+        return replace(self, shape=shape)
+
     def evaluate(self, x: Array) -> Any:
         return np.broadcast_to(np.expand_dims(x, self.new_axes), self.shape)
 
@@ -80,13 +94,26 @@ class BroadcastInDim(View):
 
 
 @dataclass(frozen=True)
-class Reshape(Movement):
+class Reshape(Permutation):
     name = "stablehlo.reshape"
     shape: Shape
 
     def infer(self, x: TensorType) -> TensorType:
         self.require(math.prod(self.shape) == x.size, "sizes differ")
         return TensorType(self.shape, x.dtype)
+
+    def index_map(self, y: Shape, *operands: Shape) -> IndexMap:
+        (x,) = operands
+        if 0 in x:
+            return ((Opaque(tuple(range(len(y)))),) * len(x),)
+        indices: list[Index | Opaque] = [Opaque()] * len(x)
+        for old, new in reshape_groups(x, y):
+            for axis in old:
+                indices[axis] = Index(new[0]) if len(old) == len(new) == 1 else Opaque(tuple(new))
+        return (tuple(indices),)
+
+    def resized(self, axis: int, shape: Shape) -> Self:
+        return replace(self, shape=shape)
 
     def evaluate(self, x: Array) -> Any:
         return x.reshape(self.shape)
@@ -95,7 +122,7 @@ class Reshape(Movement):
         same_axes = [n for n in arrays[0].shape if n != 1] == [n for n in self.shape if n != 1]
         if same_axes or compact(arrays[0]).size == 1:
             return self.run(*arrays)
-        return super().fold(arrays, types)
+        return SingleOp.fold(self, arrays, types)  # NumPy may have to copy.
 
     def adjoint(self, index: int, cotangent: Value, x: Value) -> Value:
         return reshape(cotangent, x.shape)
@@ -108,7 +135,7 @@ class Reshape(Movement):
 
 
 @dataclass(frozen=True)
-class Transpose(View):
+class Transpose(Permutation):
     """Result axis `i` is operand axis `permutation[i]`."""
 
     name = "stablehlo.transpose"
@@ -117,6 +144,9 @@ class Transpose(View):
     def infer(self, x: TensorType) -> TensorType:
         self.require(sorted(self.permutation) == list(range(x.ndim)), "not a permutation")
         return x.with_shape(x.shape[axis] for axis in self.permutation)
+
+    def index_map(self, y: Shape, *operands: Shape) -> IndexMap:
+        return (tuple(map(Index, inverse(self.permutation))),)
 
     def evaluate(self, x: Array) -> Any:
         return x.transpose(self.permutation)
@@ -132,13 +162,17 @@ class Transpose(View):
 
 
 @dataclass(frozen=True)
-class Reverse(View):
+class Reverse(Permutation):
     name = "stablehlo.reverse"
     axes: tuple[int, ...]
 
     def infer(self, x: TensorType) -> TensorType:
         self.require(len(other_axes(x.ndim, self.axes)) == x.ndim - len(self.axes), "bad axes")
         return x
+
+    def index_map(self, y: Shape, *operands: Shape) -> IndexMap:
+        indices = (Index(a, -1, n - 1) if a in self.axes else Index(a) for a, n in enumerate(y))
+        return (tuple(indices),)
 
     def evaluate(self, x: Array) -> Any:
         return np.flip(x, self.axes)
@@ -154,8 +188,10 @@ class Reverse(View):
 
 
 @dataclass(frozen=True)
-class Concatenate(Movement):
+class Concatenate(Copy):
     name = "stablehlo.concatenate"
+    linear = (ALL,)
+    trivial = True
     data_operands = None
     axis: int
 
@@ -166,6 +202,10 @@ class Concatenate(Movement):
         self.require(len(rests) == 1, "operand types differ")
         before, after, dtype = rests.pop()
         return TensorType((*before, sum(x.shape[axis] for x in types), *after), dtype)
+
+    def index_map(self, y: Shape, *operands: Shape) -> IndexMap:
+        starts = itertools.accumulate((x[self.axis] for x in operands[:-1]), initial=0)
+        return tuple(with_index(len(y), self.axis, Index(self.axis, 1, -n)) for n in starts)
 
     def evaluate(self, *arrays: Array) -> Any:
         return np.concatenate(arrays, self.axis)

@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
 from zymase.ir import ops
 from zymase.ir.constants import full, index_constant, zeros
 from zymase.ir.core import Operand, Value
-from zymase.ir.ops.base import Signature, all_batched, int_list
-from zymase.ir.ops.families import Movement, View
+from zymase.ir.index_maps import Index, IndexMap, Opaque, aligned
+from zymase.ir.ops.base import ALL, Signature, all_batched, int_list
+from zymase.ir.ops.families import Copy, Extract, Update, View
 from zymase.ir.types import COUNTER, Array, Shape, TensorType
 
 
 @dataclass(frozen=True)
-class Slice(View):
+class Slice(View, Extract):
     name = "stablehlo.slice"
     starts: tuple[int, ...]
     limits: tuple[int, ...]
@@ -32,6 +33,14 @@ class Slice(View):
         bounds = zip(self.starts, self.limits, self.strides, x.shape, strict=True)
         self.require(all(0 <= a <= b <= n and s > 0 for a, b, s, n in bounds), "out of bounds")
         return x.with_shape(map(len, self.ranges))
+
+    def index_map(self, y: Shape, *operands: Shape) -> IndexMap:
+        spans = enumerate(self.ranges)
+        return (tuple(Index(a, r.step if len(r) > 1 else 1, r.start) for a, r in spans),)
+
+    def resized(self, axis: int, shape: Shape) -> Self:
+        limits = (*self.limits[:axis], shape[axis], *self.limits[axis + 1 :])
+        return replace(self, limits=limits)
 
     def evaluate(self, x: Array) -> Any:
         return x[tuple(map(slice, self.starts, self.limits, self.strides))]
@@ -48,10 +57,12 @@ class Slice(View):
 
 
 @dataclass(frozen=True)
-class Pad(Movement):
+class Pad(Copy):
     """Surrounds and interleaves the first operand with the second, a scalar. No amount is < 0."""
 
     name = "stablehlo.pad"
+    linear = (ALL,)
+    trivial = True
     data_operands = 2
     low: tuple[int, ...]
     high: tuple[int, ...]
@@ -71,6 +82,12 @@ class Pad(Movement):
         return x.with_shape(
             r.stop + n for r, n in zip(self.ranges(x.shape), self.high, strict=True)
         )
+
+    def index_map(self, y: Shape, *operands: Shape) -> IndexMap:
+        return tuple(
+            Opaque((a,)) if r.step > 1 and len(r) > 1 else Index(a, 1, -r.start)
+            for a, r in enumerate(self.ranges(operands[0]))
+        ), ()
 
     def evaluate(self, x: Array, fill: Array) -> Any:
         y = np.full(self.infer(TensorType(x.shape, x.dtype), TensorType((), x.dtype)).shape, fill)
@@ -103,13 +120,19 @@ class Pad(Movement):
 
 
 @dataclass(frozen=True)
-class _Window(Movement):
+class _Window(Copy):
     """Takes one scalar start for each axis. Starts are clamped so that the window fits."""
 
     def check(self, x: TensorType, sizes: Shape, starts: Sequence[TensorType]) -> None:
         self.require(len(sizes) == len(starts) == x.ndim, "needs a size and a start for each axis")
         self.require(all(start == COUNTER for start in starts), "starts must be i64 scalars")
         self.require(all(0 <= k <= n for k, n in zip(sizes, x.shape, strict=True)), "too large")
+
+    @staticmethod
+    def indices(shape: Shape, sizes: Shape, first_start: int) -> tuple[Index, ...]:
+        """A window that spans an axis can only start at zero there."""
+        whole = (n == k for n, k in zip(shape, sizes, strict=True))
+        return tuple(Index(a, start=None if w else first_start + a) for a, w in enumerate(whole))
 
     @staticmethod
     def key(shape: Shape, sizes: Shape, starts: Sequence[Array]) -> tuple[slice, ...]:
@@ -129,13 +152,20 @@ class _Window(Movement):
 
 
 @dataclass(frozen=True)
-class DynamicSlice(_Window):
+class DynamicSlice(_Window, Extract):
     name = "stablehlo.dynamic_slice"
+    trivial = True
     sizes: Shape
 
     def infer(self, x: TensorType, *starts: TensorType) -> TensorType:
         self.check(x, self.sizes, starts)
         return x.with_shape(self.sizes)
+
+    def index_map(self, y: Shape, *operands: Shape) -> IndexMap:
+        return (self.indices(operands[0], y, 1), *[()] * len(y))
+
+    def resized(self, axis: int, shape: Shape) -> Self:
+        return replace(self, sizes=shape)
 
     def evaluate(self, x: Array, *starts: Array) -> Any:
         return x[self.key(x.shape, self.sizes, starts)]
@@ -158,14 +188,16 @@ class DynamicSlice(_Window):
 
 
 @dataclass(frozen=True)
-class DynamicUpdateSlice(_Window):
+class DynamicUpdateSlice(_Window, Update):
     name = "stablehlo.dynamic_update_slice"
-    data_operands = 2
 
     def infer(self, x: TensorType, update: TensorType, *starts: TensorType) -> TensorType:
         self.require(x.dtype == update.dtype, "dtypes differ")
         self.check(x, update.shape, starts)
         return x
+
+    def index_map(self, y: Shape, *operands: Shape) -> IndexMap:
+        return (aligned(len(y)), self.indices(y, operands[1], 2), *[()] * len(y))
 
     def evaluate(self, x: Array, update: Array, *starts: Array) -> Any:
         y = x.copy()

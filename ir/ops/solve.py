@@ -10,7 +10,7 @@ import numpy as np
 
 from zymase.ir import ops
 from zymase.ir.core import Value
-from zymase.ir.ops.base import Op, Signature, SingleOp, Tangents
+from zymase.ir.ops.base import LAST, Op, Signature, SingleOp, Tangents
 from zymase.ir.ops.matrices import hermitian_transpose, in_triangle, mixed, require_square
 from zymase.ir.ops.tangent import Tangent, total
 from zymase.ir.types import INDEX, Array, TensorType, other_axes
@@ -53,6 +53,7 @@ class LinearSolve(SingleOp):
     `b` is the last operand.
     """
 
+    linear = (LAST,)
     cheap = False
 
     @property

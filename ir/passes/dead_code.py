@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import compress
+from itertools import compress, zip_longest
 from typing import NamedTuple
 
 from zymase.ir import ops
+from zymase.ir.analysis.uses import used_parameters
 from zymase.ir.builder import replay
 from zymase.ir.core import Function, Instruction
 
@@ -26,7 +27,7 @@ def remove_dead_code(function: Function) -> Function:
         op, operands, results, location = instruction
         if not op.has_effects and live.isdisjoint(results):
             continue
-        if isinstance(op, ops.If | ops.Loop):
+        if isinstance(op, ops.ControlFlow):
             new = _narrow(op, [result in live for result in results])
             if new is not None:
                 operands = tuple(compress(operands, new.operands))
@@ -49,32 +50,27 @@ def _restricted(region: Function, results: Sequence[bool]) -> Function:
     return region.memo[key] or region
 
 
-def used_parameters(*regions: Function) -> list[bool]:
-    """For regions that take the same arguments, which of them any reads."""
-    flags = []
-    for region in regions:
-        read = {x for instruction in region.instructions for x in instruction.operands}
-        read.update(region.results)
-        flags.append([parameter in read for parameter in region.parameters])
-    return [any(column) for column in zip(*flags, strict=True)]
+def _taking(region: Function, parameters: Sequence[bool]) -> Function:
+    key = (_taking, tuple(parameters))
+    if key not in region.memo:
+        region.memo[key] = region.taking(compress(region.parameters, parameters))
+    narrow: Function = region.memo[key]
+    return narrow
 
 
-def _narrow(op: ops.If | ops.Loop, results: list[bool]) -> _Narrowed | None:
-    if isinstance(op, ops.If):
-        regions = [_restricted(arm, results) for arm in op.regions]
+def _narrow(op: ops.ControlFlow, results: list[bool]) -> _Narrowed | None:
+    """`op` without the results and operands that are not needed. None if all are."""
+    tests = [_restricted(test, [True]) for test in op.tests]
+    while True:
+        regions = [*(_restricted(body, results) for body in op.bodies), *tests]
         parameters = used_parameters(*regions)
-        operands = [True, *parameters]
-    else:
-        tests = [_restricted(op.test, [True])] if isinstance(op, ops.While) else []
-        while True:
-            regions = [_restricted(op.body, results), *tests]
-            parameters = used_parameters(*regions)
-            needed = [a or b for a, b in zip(results, parameters[op.state], strict=True)]
-            if needed == results:
-                break
-            results = needed
-        operands = parameters = [*[True] * op.state.start, *results, *parameters[op.state.stop :]]
-    if all(operands) and all(new is old for new, old in zip(regions, op.regions, strict=True)):
+        needed = [a or b for a, b in zip_longest(results, parameters[op.state], fillvalue=False)]
+        if needed == results:
+            break
+        results = needed
+    if op.state.stop:
+        parameters[: op.state.stop] = [*[True] * op.state.start, *results]
+    if all(parameters) and all(new is old for new, old in zip(regions, op.regions, strict=True)):
         return None
-    narrow = (region.taking(compress(region.parameters, parameters)) for region in regions)
-    return _Narrowed(op.with_regions(*narrow), operands, results)
+    narrow = op.with_regions(*(_taking(region, parameters) for region in regions))
+    return _Narrowed(narrow, [*[True] * op.first_argument, *parameters], results)

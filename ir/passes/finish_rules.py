@@ -7,24 +7,22 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from zymase.ir.builder import inline, replay
+from zymase.ir.builder import inline, replay_nested
 from zymase.ir.core import Function, Instruction, Value
 from zymase.ir.ops.custom import Custom
 from zymase.ir.ops.host import Callback, claim, raise_unless_zero
 
 
 def finish_rules(function: Function) -> Function:
-    if not any(isinstance(each.op, Custom | Callback) for each in function.walk()):
-        return function
-    return replay(function, _visit)
+    return replay_nested(function, lambda each: each.contains(Custom | Callback), _visit)
 
 
 def _visit(instruction: Instruction, operands: list[Value]) -> Sequence[Value] | None:
     op = instruction.op
     if isinstance(op, Custom):
-        return inline(op.primal, operands, _visit)
+        return inline(finish_rules(op.primal), operands)
     if isinstance(op, Callback):
         results = op.emit(*operands)
         raise_unless_zero(results[-1], claim)
         return results
-    return op.with_regions(*map(finish_rules, op.regions)).emit(*operands) if op.regions else None
+    return None

@@ -12,28 +12,19 @@ from collections.abc import Sequence
 import numpy as np
 
 from zymase.ir import ops
+from zymase.ir.analysis.accesses import index_map, shared_axes
 from zymase.ir.builder import build, inline
 from zymase.ir.constants import compact
 from zymase.ir.core import Function, Instruction, Location, Value
 from zymase.ir.ops.extrema import ScatterMax
 from zymase.ir.ops.host import raise_unless_zero
 from zymase.ir.source_lines import at_line
-from zymase.ir.types import TensorType
+from zymase.ir.types import TensorType, other_axes
 
 _ORIGIN = np.dtype(np.int32)
 _PASSED_IN = 1
 _FIRST = 2**31 - 1
 """Sites count down from here, so that the greatest of several origins is the earliest."""
-_COPYING = (
-    ops.View,
-    ops.Reshape,
-    ops.Concatenate,
-    ops.Pad,
-    ops.DynamicSlice,
-    ops.DynamicUpdateSlice,
-    ops.Gather,
-    ops.ScatterSet,
-)
 
 
 def trap_nans(function: Function) -> Function:
@@ -67,26 +58,19 @@ def _greatest(origins: Sequence[Value]) -> Value:
     return functools.reduce(ops.Maximum(), each, ops.constant(0, _ORIGIN))
 
 
-def _through_product(op: ops.DotGeneral, origins: Sequence[Value], y: Value) -> Value:
-    *sides, result = op.labels(*(x.ndim for x in origins))
-    terms = []
-    for x, labels, inner in zip(origins, sides, op.contracting, strict=True):
-        places = [list(result).index(label) for label in labels if label in result]
-        terms.append(ops.broadcast(ops.reduce(ops.ReduceMax, x, sorted(inner)), y.shape, places))
-    return ops.Maximum()(*terms)
-
-
-def _inherited(op: ops.Op, operands: Sequence[Value], origins: Sequence[Value], y: Value) -> Value:
+def _inherited(y: Value, origins: Sequence[Value]) -> Value:
     """For each element of `y`, the earliest origin among the elements that go into it."""
-    if isinstance(op, ops.Elementwise) and origins:
-        return functools.reduce(ops.Maximum(), origins)
-    if isinstance(op, ops.Reduce):
-        return ops.reduce(ops.ReduceMax, origins[0], op.axes)
-    if isinstance(op, ops.Scatter):
-        return ScatterMax(op.batch_axes)(*origins, operands[-1])
-    if isinstance(op, ops.DotGeneral):
-        return _through_product(op, origins, y)
-    return ops.broadcast_to(_greatest(origins), y.shape)
+    if isinstance(y.op, ops.Scatter):
+        return ScatterMax(y.op.batch_axes)(*origins, y.operands[-1])
+    if not origins or (found := index_map(y)) is None:
+        return ops.broadcast_to(_greatest(origins), y.shape)
+    floats = (indices for indices, x in zip(found, y.operands, strict=True) if x.type.inexact)
+    terms = []
+    for indices, x in zip(floats, origins, strict=True):
+        shared = shared_axes(indices, x.shape, y.shape)
+        x = ops.reduce(ops.ReduceMax, x, other_axes(x.ndim, shared))
+        terms.append(ops.broadcast(x, y.shape, shared.values()))
+    return functools.reduce(ops.Maximum(), terms)
 
 
 class _Tracker:
@@ -133,6 +117,8 @@ class _Tracker:
         self, instruction: Instruction, operands: list[Value], origins: list[Value]
     ) -> Sequence[Value]:
         op, at = instruction.op, instruction.location
+        if isinstance(op, ops.Call):
+            return self.call(op.callee, operands, origins, at)
         if isinstance(op, ops.If):
             arms = (functools.partial(self.call, x, operands[1:], origins, at) for x in op.regions)
             return ops.branch(operands[0], *arms)
@@ -145,13 +131,13 @@ class _Tracker:
 
             return ops.loop_like(op, operands, step, [*operands[op.state], *origins[:carried]])
         results = op.emit(*operands)
-        if isinstance(op, _COPYING):
+        if isinstance(op, ops.Copy):
             return [*results, *op.emit(*origins, *operands[len(origins) :])]
         if isinstance(op, ops.Select):
             return [*results, op(operands[0], *origins)]
         site = self._site(op.name.partition(".")[2], at)
         made = []
         for y in (y for y in results if y.type.inexact):
-            inherited = _inherited(op, operands, origins, y)
+            inherited = _inherited(y, origins)
             made.append(_marked(y, ops.select(inherited > 0, inherited, site)))
         return [*results, *made]

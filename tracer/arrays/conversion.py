@@ -9,7 +9,8 @@ from typing import Any, TypeGuard
 import numpy as np
 from numpy.typing import DTypeLike
 
-from zymase.ir import interpret, ops
+from zymase.ir import ops
+from zymase.ir.analysis.contents import contents as evaluate
 from zymase.ir.core import Binding, Value
 from zymase.ir.types import ELEMENT_NAMES, Array, DType, Shape
 from zymase.tracer.arrays import array as arrays
@@ -218,7 +219,7 @@ def known_value(value: Value, purpose: str) -> Array:
             + current_trace().advice
         )
     trace = current_trace()
-    return interpret.contents(value, trace.inputs.specialize, trace.known)
+    return evaluate(value, trace.inputs.specialize, trace.known)
 
 
 def integer(x: Any, purpose: str = "a size or an axis") -> int:

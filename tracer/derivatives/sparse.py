@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from zymase.ir import ops
+from zymase.ir.analysis.contents import contents
 from zymase.ir.analysis.parts import picked
 from zymase.ir.analysis.sparsity.colouring import (
     Compression,
@@ -23,7 +24,6 @@ from zymase.ir.analysis.sparsity.sets import Pattern
 from zymase.ir.autodiff.plan.modes import has_own_rules
 from zymase.ir.builder import build
 from zymase.ir.core import Binding, Value, types_of
-from zymase.ir.interpret import contents
 from zymase.ir.pipeline import optimized_sweep
 from zymase.ir.types import INDEX, Array
 from zymase.tracer.arrays.array import TracedArray

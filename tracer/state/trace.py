@@ -8,9 +8,9 @@ from collections.abc import Callable, Hashable, Iterator
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 
+from zymase.ir.analysis.contents import Computed
 from zymase.ir.builder import Builder
 from zymase.ir.core import Location, Value
-from zymase.ir.interpret import Computed
 from zymase.tracer.objects.places import UNSET, Element, Place
 from zymase.tracer.state.draws import Draw, Repeat
 from zymase.tracer.state.guards import Guards

@@ -15,15 +15,16 @@ from typing import Any
 import numpy as np
 
 from zymase.ir import ops
+from zymase.ir.analysis.accesses import index_map, shared_axes
 from zymase.ir.analysis.activity import Flags
+from zymase.ir.analysis.contents import Computed, contents
 from zymase.ir.analysis.sparsity.sets import ColumnSets, OverBudget, Pattern
+from zymase.ir.analysis.uses import last_uses, used_parameters
 from zymase.ir.constants import compact
 from zymase.ir.core import Function, Instruction, Value
-from zymase.ir.interpret import Computed, contents
+from zymase.ir.index_maps import Indices
 from zymase.ir.ops.convolution import Convolution
-from zymase.ir.ops.fourier import FFT
-from zymase.ir.passes.dead_code import used_parameters
-from zymase.ir.types import INDEX, Array, Shape, other_axes
+from zymase.ir.types import INDEX, Array, Shape, inverse, other_axes
 
 WORK_PER_OP = 3000
 """Work is counted in elements, and visiting an op costs as much as this many."""
@@ -82,9 +83,8 @@ class _Frame:
         given = zip(function.parameters, known, strict=True)
         self._contents = Computed((x, data) for x, data in given if data is not None)
         self._knowable = set(self._contents)
-        last_use = {x: each for each in function.instructions for x in each.operands}
-        returned = set(function.results)
-        for instruction in function.instructions:
+        last = last_uses([*(each.operands for each in function.instructions), function.results])
+        for n, instruction in enumerate(function.instructions):
             op, operands, results, _ = instruction
             sets.spend(WORK_PER_OP)
             if results and any(x in self._found for x in operands):
@@ -92,7 +92,7 @@ class _Frame:
             elif _is_plain(op) and all(map(self._is_knowable, operands)):
                 self._knowable.update(y for y in results if y.size <= _LARGEST_KNOWN)
             for x in operands:
-                if last_use[x] is instruction and x not in returned:
+                if last[x] == n:
                     self._found.pop(x, None)
         self.results = [self.of(y) for y in function.results]
 
@@ -110,10 +110,10 @@ class _Frame:
     def _through(self, instruction: Instruction) -> Sequence[Array]:
         op, operands, results, _ = instruction
         found: Sequence[Array] | None
-        if isinstance(op, ops.If):
-            found = self._branch(op, operands)
-        elif isinstance(op, ops.Loop):
+        if isinstance(op, ops.Loop):
             found = self._loop(op, operands)
+        elif isinstance(op, ops.ControlFlow):
+            found = self._branch(op, operands)
         else:
             single = _rule(op, self, results[0], *operands)
             found = None if single is None else [single]
@@ -121,13 +121,14 @@ class _Frame:
             found = [self.sets.overall(map(self.of, operands))] * len(results)
         return [np.broadcast_to(each, y.shape) for each, y in zip(found, results, strict=True)]
 
-    def _branch(self, op: ops.If, operands: Sequence[Value]) -> Sequence[Array] | None:
-        condition, *rest = operands
-        if condition in self._found:
+    def _branch(self, op: ops.ControlFlow, operands: Sequence[Value]) -> Sequence[Array] | None:
+        """For an op that runs one of its regions once."""
+        if any(x in self._found for x in operands[: op.steering]):
             return None
+        rest, arms = operands[op.first_argument :], op.bodies
         arguments, known = list(map(self.of, rest)), list(map(self.known, rest))
-        taken = self.known(condition)
-        arms = op.regions if taken is None else [op.on_true if taken else op.on_false]
+        if isinstance(op, ops.If) and (taken := self.known(operands[0])) is not None:
+            arms = (op.on_true if taken else op.on_false,)
         each_arm = (_Frame(self.sets, arm, arguments, known).results for arm in arms)
         return [functools.reduce(self.sets.union, each) for each in zip(*each_arm, strict=True)]
 
@@ -163,12 +164,29 @@ class _Frame:
 @functools.singledispatch
 def _rule(op: ops.Op, frame: _Frame, y: Value, *operands: Value) -> Array | None:
     """The sets of the one result `y`, or None if nothing better is known than everything."""
-    return None
+    return _by_index_map(frame, y)
 
 
-@_rule.register
-def _elementwise(op: ops.Elementwise, frame: _Frame, y: Value, *operands: Value) -> Array:
-    return functools.reduce(frame.sets.union, map(frame.of, operands))
+def _by_index_map(frame: _Frame, y: Value) -> Array | None:
+    """The axes that an operand shares with `y` stay apart, and the others are joined."""
+    if isinstance(y.op, ops.Elementwise):  # The commonest case needs no reshaping.
+        return functools.reduce(frame.sets.union, map(frame.of, y.operands))
+    if (found := index_map(y)) is None:
+        return None
+    terms = (_spread(frame, x, y, indices) for x, indices in zip(y.operands, found, strict=True))
+    return functools.reduce(frame.sets.union, terms)
+
+
+def _spread(frame: _Frame, x: Value, y: Value, indices: Indices) -> Array:
+    shared = shared_axes(indices, x.shape, y.shape)
+    others = other_axes(x.ndim, shared)
+    return _placed(frame.sets.along(frame.of(x), others).squeeze(others), [*shared.values()], y)
+
+
+def _placed(sets: Array, places: Sequence[int], y: Value) -> Array:
+    """Broadcast `sets` to the shape of `y`, with its axes at `places`."""
+    sets = np.expand_dims(sets.transpose(inverse(places)), other_axes(y.ndim, places))
+    return np.broadcast_to(sets, y.shape)
 
 
 def _chosen(condition: Array, a: Array, b: Array) -> Array:
@@ -176,35 +194,29 @@ def _chosen(condition: Array, a: Array, b: Array) -> Array:
 
 
 @_rule.register
-def _multiply(op: ops.Multiply, frame: _Frame, y: Value, a: Value, b: Value) -> Array:
+def _multiply(op: ops.Multiply, frame: _Frame, y: Value, a: Value, b: Value) -> Array | None:
     for x, other in ((a, b), (b, a)):
         if (factor := frame.known(other)) is not None and not compact(factor).all():
             return _chosen(factor, frame.of(x), _empty(y.shape))
-    return _elementwise(op, frame, y, a, b)
+    return _by_index_map(frame, y)
 
 
 @_rule.register
-def _select(op: ops.Select, frame: _Frame, y: Value, *operands: Value) -> Array:
+def _select(op: ops.Select, frame: _Frame, y: Value, *operands: Value) -> Array | None:
     if (condition := frame.known(operands[0])) is None:
-        return _elementwise(op, frame, y, *operands)
+        return _by_index_map(frame, y)
     return _chosen(condition, frame.of(operands[1]), frame.of(operands[2]))
 
 
-@_rule.register(ops.View)
-@_rule.register(ops.Reshape)
-@_rule.register(ops.Concatenate)
-@_rule.register(ops.Pad)
-@_rule.register(ops.DynamicSlice)
-@_rule.register(ops.DynamicUpdateSlice)
-@_rule.register(ops.Gather)
-@_rule.register(ops.ScatterSet)
+@_rule.register(ops.Copy)
 @_rule.register(ops.ScatterAdd)
 def _moved(op: ops.Movement, frame: _Frame, y: Value, *operands: Value) -> Array | None:
+    """With known indices, the op itself moves the set numbers."""
     count = op.data_operands or len(operands)
     data = list(map(frame.of, operands[:count]))
     indices = [each for each in map(frame.known, operands[count:]) if each is not None]
     if count + len(indices) < len(operands):
-        return _moved_anywhere(op, frame, y, *operands)
+        return _by_index_map(frame, y)
     frame.sets.spend(0 if isinstance(op, ops.View) else y.size / 16)
     if not isinstance(op, ops.ScatterAdd):
         return np.asarray(op.evaluate(*data, *indices))
@@ -213,30 +225,6 @@ def _moved(op: ops.Movement, frame: _Frame, y: Value, *operands: Value) -> Array
     targets = ops.Gather(op.batch_axes).evaluate(places, indices[0])[inside].ravel()
     added = frame.sets.grouped(targets, data[1][inside].ravel(), y.size)
     return frame.sets.union(data[0], added.reshape(y.shape))
-
-
-def _moved_anywhere(op: ops.Movement, frame: _Frame, y: Value, *operands: Value) -> Array | None:
-    """The indices are not known, but the axes that they do not reach still keep apart."""
-    sets, count = frame.sets, op.data_operands or 0
-    if any(compact(frame.of(index)).any() for index in operands[count:]):
-        return None
-    x, moved = operands[0], operands[count - 1]
-    if isinstance(op, ops.Gather | ops.Scatter):
-        lead, points = op.batch_axes, operands[-1].shape
-        depths = (points[-1], len(points) - 1 - lead)
-        before, after = depths if isinstance(op, ops.Gather) else depths[::-1]
-        joined = sets.along(frame.of(moved), range(lead, lead + before))
-        joined = joined.reshape(*y.shape[:lead], *[1] * after, *y.shape[lead + after :])
-    else:
-        partial = [axis for axis in range(y.ndim) if moved.shape[axis] != y.shape[axis]]
-        joined = sets.along(frame.of(moved), partial)
-    joined = np.broadcast_to(joined, y.shape)
-    return joined if count == 1 else sets.union(frame.of(x), joined)
-
-
-@_rule.register
-def _reduce(op: ops.Reduce, frame: _Frame, y: Value, x: Value) -> Array:
-    return frame.sets.along(frame.of(x), op.axes).squeeze(op.axes)
 
 
 @_rule.register
@@ -254,11 +242,6 @@ def _solve(op: ops.LinearSolve, frame: _Frame, y: Value, *operands: Value) -> Ar
     if y.shape != b.shape or any(compact(frame.of(x)).any() for x in system):
         return None
     return frame.sets.along(frame.of(b), [b.ndim - 2])
-
-
-@_rule.register
-def _transform(op: FFT, frame: _Frame, y: Value, x: Value) -> Array:
-    return frame.sets.along(frame.of(x), range(x.ndim - len(op.lengths), x.ndim))
 
 
 @_rule.register
@@ -283,16 +266,13 @@ def _convolution(op: Convolution, frame: _Frame, y: Value, x: Value, kernel: Val
 def _product(op: ops.DotGeneral, frame: _Frame, y: Value, *operands: Value) -> Array:
     *labels, result = op.labels(*(x.ndim for x in operands))
     terms = []
-    for side in (0, 1):
+    for side, indices in enumerate(op.index_map(y.shape, *(x.shape for x in operands))):
         sets, factor = frame.of(operands[side]), frame.known(operands[1 - side])
         if factor is not None and compact(sets).any() and not compact(factor).all():
             joined, has = _through_matrix(op, frame.sets, side, sets, factor, labels)
+            terms.append(_placed(joined, [result.index(label) for label in has], y))
         else:
-            joined = frame.sets.along(sets, op.contracting[side]).squeeze(op.contracting[side])
-            has = [label for label in labels[side] if label in result]
-        joined = joined.transpose([has.index(label) for label in result if label in has])
-        missing = [axis for axis, label in enumerate(result) if label not in has]
-        terms.append(np.broadcast_to(np.expand_dims(joined, missing), y.shape))
+            terms.append(_spread(frame, operands[side], y, indices))
     return frame.sets.union(*terms)
 
 

@@ -17,13 +17,15 @@ from zymase.ir.passes.dead_code import remove_dead_code
 def hoist_derivatives(function: Function) -> Function:
     """Such calls become one wide call before the loop, and each trip reads its row."""
     loops = (each.op for each in function.walk() if isinstance(each.op, ops.For))
-    if not any(isinstance(x.op, ops.Derivative) for op in loops for x in op.body.instructions):
+    if not function.contains(ops.Derivative) or not any(
+        isinstance(x.op, ops.Derivative) for op in loops for x in op.body.instructions
+    ):
         return function
 
     def visit(instruction: Instruction, operands: list[Value]) -> Sequence[Value] | None:
         if not instruction.op.regions:
             return None
-        op = instruction.op.with_regions(*map(hoist_derivatives, instruction.op.regions))
+        op = instruction.op.map_regions(hoist_derivatives)
         if isinstance(op, ops.For) and operands[0].constant is not None:
             count = int(operands[0].constant)
             if count > 1 and (calls := _independent_calls(op, count)):

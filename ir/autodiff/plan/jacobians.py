@@ -10,12 +10,14 @@ from typing import NamedTuple
 import numpy as np
 
 from zymase.ir import ops
+from zymase.ir.analysis.accesses import origin
 from zymase.ir.analysis.parts import placed
-from zymase.ir.analysis.reads import Reads, Selection, origin, replaced
 from zymase.ir.analysis.sparsity.colouring import UNSEEDED, compress
 from zymase.ir.analysis.sparsity.dependence import WORK_PER_OP, pattern_of
 from zymase.ir.analysis.sparsity.sets import OverBudget, Pattern
+from zymase.ir.analysis.uses import Uses
 from zymase.ir.autodiff.plan.laplacians import second_derivatives
+from zymase.ir.autodiff.plan.reads import Selection, replaced, selected
 from zymase.ir.autodiff.wide.seeds import LARGEST_LISTED, seeded_columns
 from zymase.ir.autodiff.wide.sweeps import Derivatives, Sweep
 from zymase.ir.core import Function, Instruction, Value
@@ -33,12 +35,12 @@ def expand_jacobians(function: Function, derivatives: Derivatives) -> Function:
     found = {each.results: seeded_columns(each) for each in function.instructions if each.results}
     if all(columns is None for columns in found.values()):
         return function
-    reads = Reads(function)
+    uses = Uses(function)
 
     def replace(instruction: Instruction, operands: list[Value]) -> Mapping[Value, Value] | None:
         if (columns := found.get(instruction.results)) is None:
             return None
-        return _Jacobian(instruction, operands, columns, reads, derivatives).emit()
+        return _Jacobian(instruction, operands, columns, uses, derivatives).emit()
 
     return replaced(function, replace)
 
@@ -61,19 +63,19 @@ class _Jacobian:
         instruction: Instruction,
         operands: Sequence[Value],
         columns: Array,
-        reads: Reads,
+        uses: Uses,
         derivatives: Derivatives,
     ) -> None:
         assert isinstance(instruction.op, ops.Derivative)
         self._op = op = instruction.op
         self._primals, seeds = op.split_operands(operands)
         self._column_count = sum(seed.size for seed in seeds) // op.width
-        self._columns, self._reads, self._derivatives = columns, reads, derivatives
+        self._columns, self._uses, self._derivatives = columns, uses, derivatives
         self._results = instruction.results
         self._gives = [slot.is_shadow for slot in op.result_slots]
         self._shadows = list(itertools.compress(self._results, self._gives))
         self._starts = np.cumsum([0, *(y.size // op.width for y in self._shadows)])
-        self._parts = [(n, x) for n, y in enumerate(self._shadows) for x in reads.selections(y)]
+        self._parts = [(n, x) for n, y in enumerate(self._shadows) for x in selected(uses, y)]
         self._read_size = sum(x.size for _, x in self._parts)
 
     def emit(self) -> Mapping[Value, Value]:
@@ -85,9 +87,9 @@ class _Jacobian:
         if len(used) >= _FEWEST_COMPRESSED and (found := self._compressed(len(used), is_partial)):
             return found
         pairs = zip(self._results, self._gives, strict=True)
-        if selections and not any(self._reads.is_read(y) for y, flag in pairs if not flag):
+        if selections and not any(self._uses.is_used(y) for y, flag in pairs if not flag):
             found = second_derivatives(
-                self._op, self._primals, selections, self._reads, self._derivatives
+                self._op, self._primals, selections, self._uses, self._derivatives
             )
             if found:
                 return found

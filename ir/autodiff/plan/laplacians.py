@@ -12,10 +12,12 @@ from dataclasses import replace
 import numpy as np
 
 from zymase.ir import ops
+from zymase.ir.analysis.accesses import origin
 from zymase.ir.analysis.parts import picked
-from zymase.ir.analysis.reads import Reads, Selection, origin
 from zymase.ir.analysis.sparsity.colouring import UNSEEDED
+from zymase.ir.analysis.uses import Uses
 from zymase.ir.autodiff.plan.modes import along, can_go_forward, mixes_at_once
+from zymase.ir.autodiff.plan.reads import Selection
 from zymase.ir.autodiff.wide.seeds import seeded_columns
 from zymase.ir.autodiff.wide.sweeps import Derivatives
 from zymase.ir.builder import build, inline
@@ -29,7 +31,7 @@ def second_derivatives(
     op: ops.Derivative,
     primals: Sequence[Value],
     selections: Sequence[Selection],
-    reads: Reads,
+    uses: Uses,
     derivatives: Derivatives,
 ) -> Mapping[Value, Value] | None:
     """New values for the `selections` of `op`, if they are all unmixed second derivatives."""
@@ -55,9 +57,9 @@ def second_derivatives(
     colours = np.full(x.size, UNSEEDED)
     colours[used] = np.arange(len(used))
     pairs = list(zip(selections, components, strict=True))
-    traces = [trace for pair in pairs if (trace := _as_trace(*pair, used, reads))]
+    traces = [trace for pair in pairs if (trace := _as_trace(*pair, used, uses))]
     if len(traces) < len(pairs):
-        traces = _as_terms(pairs, used, reads)
+        traces = _as_terms(pairs, used, uses)
     summed = bool(traces)
     if isinstance(inner.op, ops.AutoDiff) and not (summed and len(used) == x.size):
         # A whole trace is not finite anyway if any one element is singular.
@@ -121,10 +123,10 @@ def _first_derivative(callee: Function, inner: Instruction, source: Value, x: Va
 
 
 def _as_trace(
-    selection: Selection, components: Array, used: Array, reads: Reads
+    selection: Selection, components: Array, used: Array, uses: Uses
 ) -> tuple[Value, Array] | None:
     """The sum of `selection` over the `used` directions, and each element's component."""
-    value, reader = selection.value, reads.only_reader(selection.value)
+    value, reader = selection.value, uses.only_reader(selection.value)
     if reader is None or not isinstance(reader.op, ops.ReduceSum):
         return None
     (total,), axes = reader.results, reader.op.axes
@@ -142,7 +144,7 @@ def _as_trace(
 
 
 def _as_terms(
-    pairs: Sequence[tuple[Selection, Array]], used: Array, reads: Reads
+    pairs: Sequence[tuple[Selection, Array]], used: Array, uses: Uses
 ) -> list[tuple[Value, Array]]:
     """The same for a sum that is written out, with one selection for each direction.
 
@@ -158,14 +160,14 @@ def _as_terms(
             or (own != components).any()
         ):
             return []
-        ends.add(_sum_of(each.value, reads))
+        ends.add(_sum_of(each.value, uses))
     return [(first.value, components.reshape(first.value.shape))] if len(ends) == 1 else []
 
 
-def _sum_of(term: Value, reads: Reads) -> tuple[Value, bool]:
+def _sum_of(term: Value, uses: Uses) -> tuple[Value, bool]:
     """The last sum that `term` goes into and nowhere else, and whether it is subtracted there."""
     is_subtracted = False
-    while (reader := reads.only_reader(term)) and isinstance(reader.op, ops.Add | ops.Subtract):
+    while (reader := uses.only_reader(term)) and isinstance(reader.op, ops.Add | ops.Subtract):
         is_subtracted ^= isinstance(reader.op, ops.Subtract) and term is reader.operands[1]
         (term,) = reader.results
     return term, is_subtracted

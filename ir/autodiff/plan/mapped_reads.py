@@ -8,25 +8,27 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from zymase.ir import ops
-from zymase.ir.analysis.axes import OperandAxes, mapped_axes, on_layers
-from zymase.ir.analysis.reads import replaced
+from zymase.ir.analysis.accesses import OperandAxes, mapped_axes
+from zymase.ir.analysis.blocks import compute_block
+from zymase.ir.analysis.contents import contents
+from zymase.ir.autodiff.plan.reads import replaced
 from zymase.ir.builder import build, inline
 from zymase.ir.core import Binding, Function, Instruction, Value
-from zymase.ir.interpret import contents
 from zymase.ir.passes.dead_code import remove_dead_code
-
-_READS = (ops.Slice, ops.Reshape, ops.Transpose, ops.Reverse, ops.Gather)
-_SUMS = (ops.ReduceSum, ops.Add, ops.Subtract)
 
 
 def _maps_a_derivative(op: ops.Op) -> bool:
-    return isinstance(op, ops.Batch) and any(
-        isinstance(each.op, ops.Derivative) for each in op.callee.walk()
-    )
+    return isinstance(op, ops.Batch) and op.callee.contains(ops.Derivative)
+
+
+def _picks_or_sums(op: ops.Op) -> bool:
+    """Whether `op` is linear in all its data, and gives no more than it is given."""
+    is_sum = isinstance(op, ops.ReduceSum) or isinstance(op, ops.Binary) and op.linear == (ops.ALL,)
+    return is_sum or isinstance(op, ops.Read)
 
 
 def sink_mapped_reads(function: Function) -> Function:
-    if not any(_maps_a_derivative(each.op) for each in function.walk()):
+    if not function.contains(ops.Batch) or not function.contains(ops.Derivative):
         return function
 
     def replace(instruction: Instruction, operands: list[Value]) -> Mapping[Value, Value] | None:
@@ -39,7 +41,7 @@ def sink_mapped_reads(function: Function) -> Function:
                 callee = sink_mapped_reads(_extended(op.callee, instruction, axes, read))
                 results = ops.Batch(callee, op.batch_shape).emit(*operands)
                 return {y: ops.move_axis(x, 0, axes[y]) for y, x in zip(read, results, strict=True)}
-        results = op.with_regions(*map(sink_mapped_reads, op.regions)).emit(*operands)
+        results = op.map_regions(sink_mapped_reads).emit(*operands)
         return dict(zip(instruction.results, results, strict=True))
 
     return remove_dead_code(replaced(function, replace))
@@ -59,7 +61,7 @@ def _followed(function: Function, batch: Instruction) -> tuple[dict[Value, int],
     for op, operands, results, _ in function.instructions:
         if axes.keys().isdisjoint(operands):
             continue
-        y = results[0] if isinstance(op, _READS + _SUMS) else None
+        y = results[0] if _picks_or_sums(op) else None
         found = [] if y is None else [n for n in range(y.ndim) if fits(y, mapped_axes(y, n))]
         if y is not None and found:
             axes[y] = found[0]
@@ -80,7 +82,7 @@ def _extended(
         for y, axis in axes.items():
             if y not in made:
                 parts = [made[x] if x in made else ops.constant(contents(x)) for x in y.operands]
-                made[y] = on_layers(y, axis, ops.index_constant(0), 1, parts)
+                made[y] = compute_block(y, axis, ops.index_constant(0), 1, parts)
         entries = (ops.move_axis(made[y], axes[y], 0) for y in read)
         return [ops.reshape(x, x.shape[1:]) for x in entries]
 

@@ -24,7 +24,7 @@ def merge_derivatives(function: Function) -> Function:
 
     No call moves past an effect whose order can be seen.
     """
-    if not any(isinstance(each.op, ops.Derivative) for each in function.walk()):
+    if not function.contains(ops.Derivative):
         return function
     values = Environment()
     with Builder() as builder:
@@ -33,7 +33,7 @@ def merge_derivatives(function: Function) -> Function:
             for group in _schedule(stretch):
                 builder.location = group[0].location
                 op = group[0].op
-                op = op.with_regions(*map(merge_derivatives, op.regions))
+                op = op.map_regions(merge_derivatives)
                 if len(group) > 1:
                     assert isinstance(op, ops.Derivative)
                     _emit_merged(op.callee, group, values)

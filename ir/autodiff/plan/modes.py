@@ -13,17 +13,16 @@ from dataclasses import fields
 import numpy as np
 
 from zymase.ir import ops
+from zymase.ir.analysis.accesses import origin
 from zymase.ir.analysis.activity import dependents
-from zymase.ir.analysis.reads import Reads, origin, replaced
 from zymase.ir.analysis.rows import row_axes, summed_rows
+from zymase.ir.analysis.uses import Uses
+from zymase.ir.autodiff.plan.reads import replaced, selected
 from zymase.ir.builder import build, inline
 from zymase.ir.core import Function, Instruction, Value
 from zymase.ir.ops import Activity, Slot
 from zymase.ir.passes.dead_code import remove_dead_code
 from zymase.ir.types import BOOL, Shape, other_axes
-
-_TRANSPARENT = (ops.If, ops.Loop, ops.Call, ops.EnzymeOp)
-_AFFINE = (ops.Add, ops.Subtract, ops.Multiply, ops.Negate, ops.Convert, ops.Reshape)
 
 
 def has_own_rules(function: Function) -> bool:
@@ -32,7 +31,7 @@ def has_own_rules(function: Function) -> bool:
 
 
 def _holds_rules(op: ops.Op) -> bool:
-    if isinstance(op, _TRANSPARENT) or not op.differentiable:
+    if isinstance(op, ops.ControlFlow | ops.EnzymeOp) or not op.differentiable:
         return False
     return bool(op.regions) or any(callable(getattr(op, each.name)) for each in fields(op))
 
@@ -66,7 +65,7 @@ def _unmixed(function: Function, position: int, by_rows: bool) -> set[Value] | N
         side, *others = [n for n, x in enumerate(operands) if x in varied]
         if others:
             return None
-        if isinstance(op, _AFFINE) or (isinstance(op, ops.Divide) and side == 0):
+        if _scales_or_shifts(op, side, operands, results):
             unmixed.update(results)
         elif isinstance(op, ops.Derivative) and not op.operand_slots[side].is_shadow:
             inner = _unmixed(op.callee, op.operand_slots[side].position, by_rows)
@@ -75,6 +74,16 @@ def _unmixed(function: Function, position: int, by_rows: bool) -> set[Value] | N
         elif not _mixes(op, side, operands[side], by_rows):
             return None
     return unmixed
+
+
+def _scales_or_shifts(
+    op: ops.Op, side: int, operands: Sequence[Value], results: Sequence[Value]
+) -> bool:
+    """Whether `op` is affine in one operand and drops none of it, as `where` and `real` may."""
+    if not isinstance(op, ops.Elementwise):
+        return isinstance(op, ops.Permutation)
+    keeps_all = all(x.dtype.kind in ("f", results[0].dtype.kind) for x in operands)
+    return keeps_all and bool(op.linear_operands([n == side for n in range(len(operands))]))
 
 
 def _mixes(op: ops.Op, side: int, x: Value, by_rows: bool) -> bool:
@@ -105,23 +114,25 @@ def along(
 
 
 def choose_modes(function: Function) -> Function:
-    if not any(isinstance(each.op, ops.AutoDiff) and each.op.any_mode for each in function.walk()):
+    if not function.contains(ops.AutoDiff) or not any(
+        isinstance(each.op, ops.AutoDiff) and each.op.any_mode for each in function.walk()
+    ):
         return function
-    reads = Reads(function)
-    return remove_dead_code(replaced(function, functools.partial(_chosen, reads)))
+    uses = Uses(function)
+    return remove_dead_code(replaced(function, functools.partial(_chosen, uses)))
 
 
 def _chosen(
-    reads: Reads, instruction: Instruction, operands: list[Value]
+    uses: Uses, instruction: Instruction, operands: list[Value]
 ) -> Mapping[Value, Value] | None:
     if not instruction.op.regions:
         return None
-    op = instruction.op.with_regions(*map(choose_modes, instruction.op.regions))
+    op = instruction.op.map_regions(choose_modes)
     if isinstance(op, ops.AutoDiff) and op.width == 1 and can_go_forward(op):
         results = dict(zip(op.result_slots, instruction.results, strict=True))
-        read = [slot for slot, y in results.items() if slot.is_shadow and reads.is_read(y)]
+        read = [slot for slot, y in results.items() if slot.is_shadow and uses.is_used(y)]
         if len(read) == 1:
-            parts = reads.selections(results[read[0]])
+            parts = selected(uses, results[read[0]])
             if found := _forward(op, operands, read[0], parts):
                 return {y: found[slot] for slot, y in results.items() if slot in found}
     return dict(zip(instruction.results, op.emit(*operands), strict=True))

@@ -9,8 +9,7 @@ from itertools import compress
 from typing import NamedTuple
 
 from zymase.ir import ops
-from zymase.ir.analysis.activity import Flags, dependents, loop_sources
-from zymase.ir.analysis.linearity import linear_operands
+from zymase.ir.analysis.activity import Flags, dependents, region_sources
 from zymase.ir.autodiff.wide.layers import LayerRules, Layers, total
 from zymase.ir.batching import vectorize
 from zymase.ir.builder import inline
@@ -42,7 +41,7 @@ def _needs(function: Function, takes: Flags, gives_apart: Flags) -> _Needs:
             pairs = zip(operands, op.body.parameters, strict=True)
             apart.update(operand for operand, x in pairs if x in inner.apart)
             continue
-        is_sum, linear = wanted == [False], linear_operands(op, flags)
+        is_sum, linear = wanted == [False], _summable(op, flags, operands)
         if is_sum and (linear or isinstance(op, ops.DotGeneral)):
             collapsed.update(results)
         if not (is_sum and linear):
@@ -50,11 +49,17 @@ def _needs(function: Function, takes: Flags, gives_apart: Flags) -> _Needs:
     return _Needs(varied, apart, collapsed, {})
 
 
+def _summable(op: ops.Op, varied: Flags, operands: Sequence[Value]) -> range:
+    """The operands that can be summed over the directions before `op` and not after it."""
+    linear = op.linear_operands(varied)
+    return linear if all(operands[n].type.inexact for n in linear) else range(0)
+
+
 def _loop_needs(op: ops.For, flags: Flags, wanted: Flags) -> _Needs | None:
     """Those of the body, if all directions make the same trips."""
     if flags[0]:
         return None
-    takes, state = loop_sources(op, flags, smooth=False), op.body.parameters[op.state]
+    takes, state = region_sources(op, flags, smooth=False), op.body.parameters[op.state]
     while True:
         needs = _needs(op.body, takes, wanted)
         needs.apart.update(compress(state, wanted))
@@ -172,7 +177,7 @@ def _summed(
     sum_of: Callable[[Value, Value], Value],
 ) -> Sequence[Value]:
     op = instruction.op
-    if linear := linear_operands(op, varied):
+    if linear := _summable(op, varied, operands):
         pairs = enumerate(zip(instruction.operands, operands, strict=True))
         return op.emit(*(sum_of(old, x) if n in linear else x for n, (old, x) in pairs))
     assert isinstance(op, ops.DotGeneral)

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from zymase.ir import ops
-from zymase.ir.analysis.activity import Flags, dependents, loop_sources
+from zymase.ir.analysis.activity import Flags, dependents, region_sources
 from zymase.ir.builder import replay
 from zymase.ir.core import Function, Instruction, Value
 from zymase.ir.passes.dead_code import remove_dead_code
@@ -33,6 +33,14 @@ def _times(a: Value | None, b: Value | None) -> Value | None:
 
 
 def factor_out(function: Function, seeds: Flags) -> Function:
+    key = (factor_out, tuple(seeds))
+    if key not in function.memo:
+        function.memo[key] = _factored(function, seeds)
+    factored: Function = function.memo[key]
+    return factored
+
+
+def _factored(function: Function, seeds: Flags) -> Function:
     varied = dependents(function, seeds, smooth=False)
     scaled: dict[Value, _Scaled] = {}
 
@@ -40,12 +48,10 @@ def factor_out(function: Function, seeds: Flags) -> Function:
         op, flags = instruction.op, [x in varied for x in instruction.operands]
         if not any(flags):
             return None
-        if isinstance(op, ops.If):
-            arms = (factor_out(arm, flags[1:]) for arm in op.regions)
-            return op.with_regions(*arms).emit(*operands)
-        if isinstance(op, ops.For):
-            body = factor_out(op.body, loop_sources(op, flags, smooth=False))
-            return op.with_regions(body).emit(*operands)
+        if isinstance(op, ops.ControlFlow):
+            inner = region_sources(op, flags, smooth=False)
+            bodies = (factor_out(body, inner) for body in op.bodies)
+            return op.with_regions(*bodies, *op.tests).emit(*operands)
         if not isinstance(op, ops.SingleOp) or instruction.results[0].dtype.kind != "f":
             return None
         terms = [
@@ -75,7 +81,7 @@ def _combined(
             return _Scaled(a.tangent, op(a.number, b.number))
         case ops.Select(), [None, _Scaled() as a, _Scaled() as b] if a.tangent is b.tangent:
             return _Scaled(a.tangent, op(operands[0], a.number, b.number))
-        case ops.BroadcastInDim() | ops.Reshape() | ops.Transpose(), [_Scaled() as a]:
+        case ops.View(), [_Scaled() as a] if not isinstance(op, ops.Extract):
             return _Scaled(op(a.tangent), None if a.factor is None else op(a.factor))
         case ops.ReduceSum(axes), [_Scaled() as a]:
             labels = range(a.tangent.ndim)

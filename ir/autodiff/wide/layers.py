@@ -18,7 +18,6 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from zymase.ir import ops
-from zymase.ir.analysis.linearity import linear_operands
 from zymase.ir.constants import compact
 from zymase.ir.core import Value
 from zymase.ir.types import INDEX, Array, TensorType, other_axes
@@ -33,10 +32,6 @@ _COST_OF_A_SCATTER = 8
 """Scattering an element takes as long as computing it in this many directions."""
 _PACE_OF_A_PRODUCT = 4
 """A matrix product does a direction this many times sooner."""
-_MOVES = (
-    *(ops.View, ops.Reshape, ops.Concatenate, ops.Pad),
-    *(ops.Gather, ops.ScatterSet, ops.DynamicSlice, ops.DynamicUpdateSlice),
-)
 
 
 class Found(NamedTuple):
@@ -107,9 +102,9 @@ class LayerRules:
         match op, operands:
             case ops.Multiply(), [dict() as a, dict() as b]:
                 return Found(_product(a, b))
-        linear = linear_operands(op, varied)
+        linear = op.linear_operands(varied)
         plain = (x for n in linear if isinstance(x := operands[n], Value))
-        if not linear or not type.size or any(x.splat != 0 for x in plain):
+        if not (linear and type.size and type.inexact) or any(x.splat != 0 for x in plain):
             return Found()
         match op, operands:
             case ops.Elementwise(), _:
@@ -120,7 +115,7 @@ class LayerRules:
                 return self._contracted(dot, 0, a, factor, type)
             case ops.DotGeneral() as dot, [Value() as factor, dict() as b]:
                 return self._contracted(dot, 1, b, factor, type)
-        return Found(_moved(op, operands, len(linear)) if isinstance(op, _MOVES) else None)
+        return Found(_moved(op, operands, len(linear)) if isinstance(op, ops.Copy) else None)
 
     def _are_few(self, count: int) -> bool:
         return count <= max(min(_MOST_LAYERS, self.width * _SHARE_OF_WIDTH), 1)

@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from zymase.ir import ops
+from zymase.ir.analysis.contents import contents
 from zymase.ir.analysis.sparsity.colouring import UNSEEDED
 from zymase.ir.core import Binding, Instruction, Value
-from zymase.ir.interpret import contents
 from zymase.ir.types import INDEX, Array, TensorType
 
 LARGEST_LISTED = 1 << 22
@@ -17,7 +17,7 @@ LARGEST_LISTED = 1 << 22
 def _ones(seed: Value) -> tuple[Array, Array] | None:
     """The direction and the flat position of each one, in a seed that is otherwise zero."""
     width, size, core = seed.shape[0], seed.size // seed.shape[0], seed
-    while isinstance(core.op, ops.Reshape | ops.Convert):
+    while isinstance(core.op, ops.Reshape | ops.Convert):  # These keep flat positions.
         core = core.operands[0]
     grid = TensorType((width, size), INDEX)
     match core:

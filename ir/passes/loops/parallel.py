@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 from zymase.ir import ops
 from zymase.ir.analysis.activity import dependents
-from zymase.ir.analysis.tiles import Accesses, Tile, access_within, block_width
+from zymase.ir.analysis.blocks import block_width
+from zymase.ir.analysis.tiles import Accesses, Tile, access_within
 from zymase.ir.batching import vectorize
 from zymase.ir.builder import Environment, build, inline
 from zymase.ir.constants import index_constant

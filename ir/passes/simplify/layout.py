@@ -6,8 +6,8 @@ import math
 from dataclasses import replace
 
 from zymase.ir import ops
-from zymase.ir.analysis.axes import reshape_groups
 from zymase.ir.core import Value
+from zymase.ir.index_maps import reshape_groups
 from zymase.ir.passes.driver import RuleSet
 from zymase.ir.types import inverse, other_axes
 

@@ -9,7 +9,8 @@ import functools
 import operator
 
 from zymase.ir import ops
-from zymase.ir.analysis.axes import mapped_axes, on_layers
+from zymase.ir.analysis.accesses import mapped_axes
+from zymase.ir.analysis.blocks import compute_block
 from zymase.ir.core import Value
 from zymase.ir.passes.driver import RuleSet
 
@@ -45,7 +46,7 @@ def _layer(x: Value, axis: int, number: int) -> Value:
         if not depth or not (sources := _sources(y, axis)):
             return ops.slice_axis(y, axis, number, number + 1)
         parts = [cut(*source, depth - 1) for source in sources]
-        return on_layers(y, axis, ops.index_constant(number), 1, parts)
+        return compute_block(y, axis, ops.index_constant(number), 1, parts)
 
     return cut(x, axis, _LOOK_BACK)
 

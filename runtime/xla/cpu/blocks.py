@@ -10,9 +10,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from zymase.ir import ops
-from zymase.ir.analysis.axes import OperandAxes, folded_axes, mapped_axes, on_layers, with_length
+from zymase.ir.analysis.accesses import OperandAxes, folded_axes, mapped_axes
+from zymase.ir.analysis.blocks import block_width, compute_block, with_length
 from zymase.ir.analysis.liveness import peak_bytes
-from zymase.ir.analysis.tiles import block_width
 from zymase.ir.builder import Environment, build, current_builder, inline, replay
 from zymase.ir.core import Function, Instruction, Value
 from zymase.ir.passes.dead_code import remove_dead_code
@@ -194,7 +194,7 @@ class _Stage:
                     made[y, axis] = (
                         op.emit(*parts)[0]
                         if axis is None
-                        else on_layers(y, axis, first, count, parts)
+                        else compute_block(y, axis, first, count, parts)
                     )
         return [
             _combiner(y)(so_far, made[y, axis])

@@ -12,9 +12,10 @@ from itertools import compress
 from zymase.ir import ops
 from zymase.ir.analysis.activity import dependent_results
 from zymase.ir.analysis.effects import without_effects
+from zymase.ir.analysis.uses import used_parameters
 from zymase.ir.builder import Closure, build, inline
 from zymase.ir.core import Binding, Value, types_of
-from zymase.ir.passes.dead_code import remove_dead_code, used_parameters
+from zymase.ir.passes.dead_code import remove_dead_code
 from zymase.ir.types import Array
 from zymase.tracer.arrays.conversion import known_value
 from zymase.tracer.state.bounds import bounds

@@ -1,0 +1,50 @@
+"""Which instructions read each value."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from zymase.ir.core import Function, Instruction, Value
+
+
+class Uses:
+    """The readers of the values of one function. An op with regions counts as one reader."""
+
+    def __init__(self, function: Function) -> None:
+        self._instructions = function.instructions
+        self.returned = set(function.results)
+        self._positions: dict[Value, list[int]] = {}
+        for n, instruction in enumerate(function.instructions):
+            for x in instruction.operands:
+                self._positions.setdefault(x, []).append(n)
+
+    def positions(self, value: Value) -> list[int]:
+        """The numbers of the instructions that read `value`, ascending and without repeats."""
+        return list(dict.fromkeys(self._positions.get(value, ())))
+
+    def readers(self, value: Value) -> list[Instruction]:
+        return [self._instructions[n] for n in self.positions(value)]
+
+    def is_used(self, value: Value) -> bool:
+        """Whether `value` is read or returned."""
+        return value in self._positions or value in self.returned
+
+    def only_reader(self, value: Value) -> Instruction | None:
+        """The instruction that reads `value`, if that is its one use, as one operand."""
+        found = self._positions.get(value, [])
+        is_single = len(found) == 1 and value not in self.returned
+        return self._instructions[found[0]] if is_single else None
+
+
+def last_uses(steps: Iterable[Sequence[Value]]) -> dict[Value, int]:
+    """The number of the last step that reads each value, given what each step reads."""
+    return {x: n for n, operands in enumerate(steps) for x in operands}
+
+
+def used_parameters(*regions: Function) -> list[bool]:
+    """For regions that take the same arguments, whether any of them reads or returns each."""
+    flags = []
+    for region in regions:
+        used = last_uses([*(each.operands for each in region.instructions), region.results])
+        flags.append([parameter in used for parameter in region.parameters])
+    return [any(column) for column in zip(*flags, strict=True)]

@@ -1,0 +1,61 @@
+"""What the program goes on to read of a derivative, and replacing just those values.
+
+`np.diag(hessian(f)(x))` reads n of the n² entries. The planning passes find such reads here, and
+compute the values that are read in a cheaper way.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+from zymase.ir import ops
+from zymase.ir.analysis.accesses import is_static_read
+from zymase.ir.analysis.uses import Uses
+from zymase.ir.builder import replay
+from zymase.ir.core import Function, Instruction, Value
+from zymase.ir.types import Array
+
+Replacer = Callable[[Instruction, list[Value]], Mapping[Value, Value] | None]
+
+
+class Selection(NamedTuple):
+    """A value read from a Jacobian, with the column and output element of each of its entries."""
+
+    value: Value
+    shadow: int
+    """Which of the op's shadow results it comes from."""
+    columns: Array
+    elements: Array
+
+
+def selected(uses: Uses, value: Value) -> list[Value]:
+    """Follow static reads of `value` forward, to the values that are computed with or returned."""
+    found, pending = [], [value]
+    while pending:
+        top = pending.pop()
+        readers = uses.readers(top)
+        is_passed_on = all(each.results and is_static_read(each.results[0]) for each in readers)
+        if is_passed_on and top not in uses.returned:
+            pending += [reader.results[0] for reader in readers]
+        else:
+            found.append(top)
+    return found
+
+
+def replaced(function: Function, replace: Replacer) -> Function:
+    """Replay `function`. For an instruction, `replace` may give new values for what is read of it.
+
+    Those are keyed by its results or by later values made from them, and must cover every read.
+    """
+    pending: dict[Value, Value] = {}
+
+    def visit(instruction: Instruction, operands: list[Value]) -> Sequence[Value] | None:
+        results = instruction.results
+        if not (results and results[0] in pending):
+            if (found := replace(instruction, operands)) is None:
+                return None
+            pending.update(found)
+        return [pending[y] if y in pending else ops.zeros(y.type) for y in results]
+
+    return replay(function, visit)
