@@ -4,27 +4,28 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 
 from zymase.ir.constants import constant
-from zymase.ir.core import Binding, Function, Instruction, Location, Value
+from zymase.ir.core import (
+    Binding,
+    Function,
+    Instruction,
+    Location,
+    Op,
+    Scope,
+    Value,
+    current_scope,
+    scope,
+)
 from zymase.ir.errors import IRError
 from zymase.ir.types import TensorType
 
-if TYPE_CHECKING:
-    from zymase.ir.ops.base import Op
-
-_current: ContextVar[Builder | None] = ContextVar("builder", default=None)
-
 
 def current_builder() -> Builder:
-    builder = _current.get()
-    if builder is None:
-        raise IRError("an op was called while no function was being built")
-    return builder
+    return cast("Builder", current_scope())
 
 
 class Closure(NamedTuple):
@@ -34,29 +35,28 @@ class Closure(NamedTuple):
     captured: tuple[Value, ...]
 
 
-class Builder:
+class Builder(Scope):
     """Collects instructions, folding constants and sharing repeated ops as they come.
 
     A value from outside is captured: it becomes an extra parameter, which keeps regions closed.
     """
 
     def __init__(self) -> None:
-        outer = _current.get()
-        self.location: Location | None = outer.locate() if outer else None
+        outer = scope.get()
+        self.location: Location | None = outer.locate() if isinstance(outer, Builder) else None
         self.open = True
-        self.sources: dict[Value, Value] = {}
-        """The value to take another's contents from: for a captured parameter, the outer one."""
+        self.sources = {}
         self._parameters: list[Value] = []
         self._instructions: list[Instruction] = []
         self._captures: dict[Value, Value] = {}
         self._emitted: dict[object, tuple[Value, ...]] = {}
 
     def __enter__(self) -> Self:
-        self._token = _current.set(self)
+        self._token = scope.set(self)
         return self
 
     def __exit__(self, *_: object) -> None:
-        _current.reset(self._token)
+        scope.reset(self._token)
         self.open = False
         del self._token
         # Values point here, and must not keep the whole function alive.
@@ -66,11 +66,11 @@ class Builder:
     @contextlib.contextmanager
     def resumed(self) -> Iterator[None]:
         """Emit into this builder again, while one that was opened after it is still open."""
-        token = _current.set(self)
+        token = scope.set(self)
         try:
             yield
         finally:
-            _current.reset(token)
+            scope.reset(token)
 
     def locate(self) -> Location | None:
         return self.location

@@ -11,16 +11,9 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from zymase.ir.core import Binding, Value
 from zymase.ir.errors import IRError
-from zymase.ir.types import ELEMENT_NAMES, INDEX, Array, TensorType
+from zymase.ir.types import ELEMENT_NAMES, INDEX, TensorType, compact
 
 _interned: weakref.WeakValueDictionary[object, Value] = weakref.WeakValueDictionary()
-
-
-def compact(data: Array) -> Array:
-    """`data` with each axis that merely repeats it (stride zero) cut to length one."""
-    if all(data.strides):
-        return data
-    return data[tuple(slice(None) if stride else slice(1) for stride in data.strides)]
 
 
 def constant(contents: ArrayLike, dtype: DTypeLike | None = None) -> Value:

@@ -1,23 +1,30 @@
-"""Values, instructions and functions: immutable SSA with closed regions."""
+"""Values, ops, instructions and functions: immutable SSA with closed regions."""
 
 from __future__ import annotations
 
+import dataclasses
 import enum
 import functools
 import threading
 import weakref
-from collections.abc import Iterable, Iterator
-from types import ModuleType, UnionType
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass
+from operator import attrgetter
+from types import UnionType
+from typing import Any, ClassVar, NamedTuple, Protocol, Self, TypeAlias
 
-from zymase.ir.types import Array, DType, Shape, TensorType
-
-if TYPE_CHECKING:
-    from zymase.ir.builder import Builder
-    from zymase.ir.ops.base import Op
+from zymase.ir.errors import IRError
+from zymase.ir.index_maps import IndexMap
+from zymase.ir.syntax import Signature, attribute
+from zymase.ir.types import Array, DType, Shape, TensorType, compact
 
 Operand: TypeAlias = "Value | complex"
 """A value, or a Python number that stands for a constant of the other operand's type."""
+
+
+FOLD_LIMIT = 4096
+"""Folding may make a constant of this many elements, or one no larger than its operands."""
 
 
 class Location(NamedTuple):
@@ -38,27 +45,33 @@ class Binding(enum.IntEnum):
     RUN_TIME = 2
 
 
-@functools.cache
-def _ops() -> ModuleType:
-    from zymase.ir import ops  # The ops are written in terms of values.
+class Scope:
+    """A function under construction, as its values and ops see it. `Builder` implements it."""
 
-    return ops
+    open: bool
+    sources: dict[Value, Value]
+    """The value to take another's contents from: for a captured parameter, the outer one."""
 
-
-def _operator(name: str, *attributes: str, reflected: bool = False) -> Any:
-    def method(self: Value, other: Operand) -> Any:
-        if not isinstance(other, Value):
-            other = _ops().full(self.type, other)
-        op = getattr(_ops(), name)(*attributes)
-        return op(other, self) if reflected else op(self, other)
-
-    return method
+    def emit(self, op: Op, operands: Sequence[Value]) -> tuple[Value, ...]:
+        raise NotImplementedError
 
 
-if TYPE_CHECKING:
+scope: ContextVar[Scope | None] = ContextVar("scope", default=None)
 
-    class _Binary:
-        def __call__(self, other: Operand, /) -> Value: ...
+
+def current_scope() -> Scope:
+    found = scope.get()
+    if found is None:
+        raise IRError("an op was called while no function was being built")
+    return found
+
+
+class _Unary(Protocol):
+    def __call__(self) -> Value: ...
+
+
+class _Binary(Protocol):
+    def __call__(self, other: Operand, /) -> Value: ...
 
 
 class Value:
@@ -75,7 +88,7 @@ class Value:
     def __init__(
         self,
         type: TensorType,
-        builder: Builder | None = None,
+        builder: Scope | None = None,
         binding: Binding = Binding.RUN_TIME,
         op: Op | None = None,
         operands: tuple[Value, ...] = (),
@@ -120,31 +133,135 @@ class Value:
     def __bool__(self) -> bool:
         raise TypeError("an IR value has no truth value")
 
-    def __neg__(self) -> Value:
-        result: Value = _ops().Negate()(self)
-        return result
+    # `ops/operators.py` defines these.
+    __neg__: _Unary
+    __invert__: _Unary
+    __add__: _Binary
+    __radd__: _Binary
+    __sub__: _Binary
+    __rsub__: _Binary
+    __mul__: _Binary
+    __rmul__: _Binary
+    __truediv__: _Binary
+    __rtruediv__: _Binary
+    __and__: _Binary
+    __or__: _Binary
+    __xor__: _Binary
+    __lt__: _Binary
+    __le__: _Binary
+    __gt__: _Binary
+    __ge__: _Binary
+    eq: _Binary
+    ne: _Binary
 
-    def __invert__(self) -> Value:
-        result: Value = _ops().Not()(self)
-        return result
 
-    __add__: _Binary = _operator("Add")
-    __radd__: _Binary = _operator("Add", reflected=True)
-    __sub__: _Binary = _operator("Subtract")
-    __rsub__: _Binary = _operator("Subtract", reflected=True)
-    __mul__: _Binary = _operator("Multiply")
-    __rmul__: _Binary = _operator("Multiply", reflected=True)
-    __truediv__: _Binary = _operator("Divide")
-    __rtruediv__: _Binary = _operator("Divide", reflected=True)
-    __and__: _Binary = _operator("And")
-    __or__: _Binary = _operator("Or")
-    __xor__: _Binary = _operator("Xor")
-    __lt__: _Binary = _operator("Compare", "LT")
-    __le__: _Binary = _operator("Compare", "LE")
-    __gt__: _Binary = _operator("Compare", "GT")
-    __ge__: _Binary = _operator("Compare", "GE")
-    eq: _Binary = _operator("Compare", "EQ")
-    ne: _Binary = _operator("Compare", "NE")
+@dataclass(frozen=True)
+class Op:
+    """An operation and its attributes. Most ops have one result and derive from `SingleOp`."""
+
+    name: ClassVar[str]
+    differentiable: ClassVar[bool] = True
+    """False if the results are constant to every derivative."""
+    cheap: ClassVar[bool] = True
+    """Whether reverse mode should recompute the results and not store them."""
+    trivial: ClassVar[bool] = False
+    """Whether an element costs about one machine instruction, and so less than storing it."""
+    linear: ClassVar[tuple[slice, ...]] = ()
+    """The groups of operands that the op is linear in, while the other operands stay fixed."""
+
+    def emit(self, *operands: Value) -> tuple[Value, ...]:
+        return current_scope().emit(self, operands)
+
+    def result_types(self, *types: TensorType) -> tuple[TensorType, ...]:
+        """Raises `IRError` for operands that do not fit."""
+        raise NotImplementedError
+
+    def require(self, condition: object, problem: str) -> None:
+        if not condition:
+            raise IRError(f"{self.name}: {problem}")
+
+    def linear_operands(self, varied: Sequence[bool]) -> range:
+        """The `linear` group that holds all the `varied` operands. Empty if there is none."""
+        for group in self.linear:
+            if sum(varied[group]) == sum(varied):
+                return range(len(varied))[group]
+        return range(0)
+
+    def index_map(self, y: Shape, *operands: Shape) -> IndexMap | None:
+        """Which elements each element of the one result `y` depends on. None means any."""
+        return None
+
+    # Structure and effects
+
+    @property
+    def regions(self) -> tuple[Function, ...]:
+        return ()
+
+    def with_regions(self, *regions: Function) -> Self:
+        return self
+
+    def map_regions(self, change: Callable[[Function], Function]) -> Self:
+        return self.with_regions(*map(change, self.regions))
+
+    @property
+    def has_effects(self) -> bool:
+        """Whether the op must run even if nothing reads its results."""
+        return False
+
+    @property
+    def is_ordered(self) -> bool:
+        """Whether running the op twice, or out of turn, can be told from running it once."""
+        return False
+
+    # Meaning
+
+    @property
+    def evaluable(self) -> bool:
+        return True
+
+    def run(self, *arrays: Array) -> Sequence[Any]:
+        """The results, computed by NumPy."""
+        raise NotImplementedError
+
+    def fold(self, arrays: Sequence[Array], types: Sequence[TensorType]) -> Sequence[Any] | None:
+        """The results for constant operands, where they are worth having as constants."""
+        if not self.evaluable:
+            return None
+        room = FOLD_LIMIT + sum(compact(array).size for array in arrays)
+        if sum(type.size for type in types) > room or any(array.size > room for array in arrays):
+            return None
+        return self.run(*arrays)
+
+    # Rules
+
+    def decompose(self, *operands: Value) -> Sequence[Value] | None:
+        """The same results from simpler ops, for an op that is differentiated that way."""
+        return None
+
+    def vectorize(
+        self, size: int, batched: Sequence[bool], operands: Sequence[Value]
+    ) -> Sequence[Value]:
+        """The results with a leading axis of `size`, which the `batched` operands have."""
+        raise IRError(f"{self.name} cannot be batched")
+
+    # Text
+
+    def syntax(self, operands: Sequence[str], signature: Signature) -> str:
+        """The MLIR after `%result = `. Ops that StableHLO lacks print as custom calls."""
+        return self.custom_call(operands, signature, self.attributes())
+
+    def custom_call(self, operands: Sequence[str], signature: Signature, fields: list[str]) -> str:
+        attributes = ", ".join(fields + ["has_side_effect = true"] * self.has_effects)
+        suffix = f" {{{attributes}}}" if attributes else ""
+        return f"stablehlo.custom_call @{self.name}({', '.join(operands)}){suffix} : {signature}"
+
+    def attributes(self, symbol: Callable[[Function], str] = attrgetter("name")) -> list[str]:
+        """The fields in MLIR. Saved text holds their names, so those must not change."""
+        fields = ((field.name, getattr(self, field.name)) for field in dataclasses.fields(self))
+        return [
+            f"{name} = @{symbol(x)}" if isinstance(x, Function) else f"{name} = {attribute(x)}"
+            for name, x in fields
+        ]
 
 
 class Instruction(NamedTuple):

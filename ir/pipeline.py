@@ -20,6 +20,7 @@ from zymase.ir.passes.driver import rewrite
 from zymase.ir.passes.loops import carried_windows, duplicates, parallel, predication, regions
 from zymase.ir.passes.needed import compute_needed_parts
 from zymase.ir.passes.simplify import algebra, layout, products, smooth, stacked_sums, windows
+from zymase.ir.verify import checked
 
 REGION_RULES = (
     regions.rules + predication.rules + parallel.rules + carried_windows.rules + stacked_sums.rules
@@ -58,7 +59,7 @@ class Pipeline:
     def __call__(self, function: Function) -> Function:
         with _collector_paused():
             for each in self.passes:
-                function = each(function)
+                function = checked(each(function))
         return function
 
 

@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from zymase.ir import ops
-from zymase.ir.constants import compact, constant, index_constant
+from zymase.ir.constants import constant, index_constant
 from zymase.ir.core import Function, Instruction, Value, types_of
-from zymase.ir.ops.base import Signature, number_literal, quoted
-from zymase.ir.types import COUNTER, PREDICATE, Array, TensorType
+from zymase.ir.syntax import Signature, number_literal, quoted
+from zymase.ir.types import COUNTER, PREDICATE, Array, TensorType, compact
 
 _HEX_FROM = 257
 """Constants with this many elements print as their bytes."""

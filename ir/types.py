@@ -77,3 +77,10 @@ def other_axes(ndim: int, axes: Iterable[int]) -> tuple[int, ...]:
 def inverse(permutation: Iterable[int]) -> tuple[int, ...]:
     order = tuple(permutation)
     return tuple(sorted(range(len(order)), key=order.__getitem__))
+
+
+def compact(data: Array) -> Array:
+    """`data` with each axis that merely repeats it (stride zero) cut to length one."""
+    if all(data.strides):
+        return data
+    return data[tuple(slice(None) if stride else slice(1) for stride in data.strides)]

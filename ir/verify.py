@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from zymase.ir import strict
 from zymase.ir.core import Function, Value, types_of
 from zymase.ir.errors import IRError
 
 
 def verify(function: Function) -> None:
     """Raise `IRError` unless each value is defined once, before use, with the type its op gives."""
+    if verify in function.memo:
+        return
     defined: set[Value] = set()
 
     def define(values: Iterable[Value]) -> None:
@@ -35,3 +38,11 @@ def verify(function: Function) -> None:
         except IRError as error:
             raise IRError(f"{location}: {error}" if location else str(error)) from None
     use(function.results)
+    function.memo[verify] = True
+
+
+def checked(function: Function) -> Function:
+    """The result of a pass, verified in strict mode."""
+    if strict.enabled:
+        verify(function)
+    return function

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import jax
 import numpy as np
@@ -12,6 +12,8 @@ from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec, Sharding
 from zymase.ir.errors import ZymaseError
 from zymase.ir.types import Array, Shape
 
+Device: TypeAlias = Any
+"""A `jax.Device`, for which jax has no type annotations."""
 DeviceBuffer = jax.Array
 JAX_ARRAYS = (jax.Array, jax.core.Tracer)
 

@@ -13,11 +13,11 @@ import numpy as np
 from zymase.ir import pipeline
 from zymase.ir.core import Function
 from zymase.ir.types import Array
-from zymase.runtime.devices import download, find_device, result_shardings, wholly_on
+from zymase.runtime.backend import Backend, Build
+from zymase.runtime.devices import Device, download, find_device, result_shardings, wholly_on
 from zymase.runtime.stages import Stopwatch
+from zymase.runtime.xla.backend import XLA
 from zymase.runtime.xla.cpu.staging import staged
-from zymase.runtime.xla.cpu.tuning import compiler_options, tuned
-from zymase.runtime.xla.lowering import Lowering
 
 _ADOPTED_BYTES = 1 << 16
 """A result this large is handed to the caller in XLA's own buffer, rather than copied."""
@@ -29,26 +29,26 @@ _idle_scopes: list[Any] = []
 @functools.lru_cache(maxsize=64)
 def executable_for(function: Function, optimize: bool, backend: str | None) -> Executable:
     """Traces that come out the same share one executable."""
-    if not optimize:
-        return Executable(pipeline.MINIMAL(function), backend)
-    return Executable(tuned(pipeline.OPTIMIZED(function), find_device(backend)), backend)
+    passes = pipeline.OPTIMIZED if optimize else pipeline.MINIMAL
+    device = find_device(backend)
+    home = None if backend is None else wholly_on(device)
+    return Executable(passes(function), XLA(device, optimize), device, home)
 
 
 class Executable:
-    """XLA compiles it at the first call. 64-bit types are switched on only around each call."""
+    """A function that is compiled at its first call. 64-bit types are on only around each call."""
 
-    def __init__(self, function: Function, backend: str | None = None) -> None:
-        self.function = function
-        self._lowering = lowering = Lowering(function)
-        device = find_device(backend)
-        self._home = None if backend is None else wholly_on(device)
+    def __init__(self, function: Function, backend: Backend, device: Device, home: Any) -> None:
+        """`home` is the sharding for the results, or None if they follow the arguments."""
+        self._compiler, self._home = backend.name, home
+        self._build = build = backend.build(function)
+        self.function = function = build.function
         with jax.enable_x64(True), jax.default_device(device):
-            self._constants = [jax.device_put(x) for x in lowering.large_constants]
-        self._options = compiler_options(function, device)
+            self._constants = [jax.device_put(x) for x in build.lowered.constants]
         self._variants: dict[object, Callable[..., Any]] = {}
         self.direct: Callable[..., Any] | None = None
         """After the first call: the quickest way to make another. One result comes bare."""
-        self._checked = functools.partial(_checked, lowering)
+        self._checked = functools.partial(_checked, build)
         fresh = {y for each in function.instructions for y in each.results}
         self._stages = device.platform == "cpu" and not fresh.isdisjoint(function.results)
         self._to_host = [
@@ -58,30 +58,33 @@ class Executable:
             and y.type.nbytes >= _ADOPTED_BYTES
             and function.results.count(y) == 1
             else np.array
-            for y in function.results
+            for y in function.results[: len(function.results) - bool(build.failures)]
         ]
 
     def _jit(self, arguments: Sequence[Any], replaces: Mapping[int, int]) -> Any:
-        lowering = self._lowering  # With no cycle through `self`, an evicted one is freed at once.
+        build = self._build  # With no cycle through `self`, an evicted one is freed at once.
 
         def program(*arguments: Any) -> Any:
-            results = lowering(*arguments)
+            results = build.lowered.run(*arguments)
             return results[0] if len(results) == 1 else results
 
         program.__name__ = self.function.name
-        shapes = [y.shape for y in self.function.results] + [()] * lowering.can_fail
+        shapes = [y.shape for y in self.function.results]
+        if build.failures:
+            shapes[-1] = ()  # The status is never sharded.
         placed = result_shardings(arguments, shapes, self._home)
         for n, old in replaces.items():
             placed[n] = arguments[old].sharding
-        donated = [] if lowering.can_fail or lowering.notifies else replaces.values()
+        donated = [] if build.failures or build.notifies else replaces.values()
         options: dict[str, Any] = {"donate_argnums": [len(self._constants) + n for n in donated]}
         if any(placed):
             options["out_shardings"] = placed[0] if len(placed) == 1 else placed
-        return jax.jit(program, compiler_options=self._options or None, **options)
+        return jax.jit(program, compiler_options=build.options or None, **options)
 
     def _first_run(self, jitted: Any, arguments: Sequence[Any], watch: Stopwatch | None) -> Any:
         size = sum(1 for _ in self.function.walk())
-        stage = (watch or Stopwatch(self.function.name)).stage("xla", f"XLA has {size:,} ops to do")
+        watch = watch or Stopwatch(self.function.name)
+        stage = watch.stage("xla", f"{self._compiler} has {size:,} ops to do")
         with jax.enable_x64(True):
             with stage:  # jax keeps what this compiles, and the run is not timed with it.
                 jitted.lower(*self._constants, *arguments).compile()
@@ -103,7 +106,7 @@ class Executable:
         to_host, checked, idle_scopes = self._to_host, self._checked, _idle_scopes
         x64 = jax.enable_x64
         single = to_host[0] if len(to_host) == 1 else None
-        is_bare = single is not None and not (self._lowering.can_fail or self._lowering.notifies)
+        is_bare = single is not None and not (self._build.failures or self._build.notifies)
 
         def direct(*arguments: Any) -> Any:
             if x64.value:
@@ -149,12 +152,12 @@ class Executable:
             return self._jit(inputs, {}).lower(*self._constants, *inputs).compile().as_text() or ""
 
 
-def _checked(lowering: Lowering, returned: Any) -> list[Any]:
+def _checked(build: Build, returned: Any) -> list[Any]:
     results = returned if type(returned) is list else [returned]
-    if lowering.notifies:
+    if build.notifies:
         jax.effects_barrier()
-    if lowering.can_fail and (status := download(results.pop()))[0]:
-        raise lowering.failure(status)
+    if build.failures and (status := download(results.pop()))[0]:
+        raise build.failures.exception(status)
     return results
 
 

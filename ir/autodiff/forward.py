@@ -47,6 +47,7 @@ def push_forward(
 @functools.singledispatch
 def dual(op: ops.Op, operands: Sequence[Value], tangents: Tangents) -> Dual:
     """Emit `op` and the tangents of its results. Each op with regions registers its own way."""
+    assert isinstance(op, ops.Primitive), f"{op.name} has no forward derivative"
     results = op.emit(*operands)
     return results, op.forward(tangents, operands, results)
 

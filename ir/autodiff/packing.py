@@ -7,12 +7,11 @@ import enum
 from collections.abc import Iterable, Sequence
 
 from zymase.ir.analysis.contents import contents
-from zymase.ir.constants import compact
 from zymase.ir.core import Binding, Value
 from zymase.ir.errors import IRError
 from zymase.ir.ops.base import Tangents
 from zymase.ir.ops.tangent import Tangent, mask_of, value_of
-from zymase.ir.types import BOOL, TensorType
+from zymase.ir.types import BOOL, TensorType, compact
 
 
 class Form(enum.IntEnum):

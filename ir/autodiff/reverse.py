@@ -97,6 +97,7 @@ def adjoint(
     For a branch or a loop, `cotangents` are those of the results, followed by what the invariants
     have accumulated so far.
     """
+    assert isinstance(op, ops.Primitive), f"{op.name} has no reverse derivative"
     return op.reverse(cotangents, wanted, operands, results), None
 
 

@@ -6,6 +6,7 @@ this package.
 
 # ruff: noqa: F403
 from zymase.ir.constants import *
+from zymase.ir.core import Op as Op
 from zymase.ir.ops.arithmetic import *
 from zymase.ir.ops.base import *
 from zymase.ir.ops.control import *
@@ -16,6 +17,7 @@ from zymase.ir.ops.enzyme import *
 from zymase.ir.ops.families import *
 from zymase.ir.ops.indexing import *
 from zymase.ir.ops.logic import *
+from zymase.ir.ops.operators import *
 from zymase.ir.ops.reduction import *
 from zymase.ir.ops.shape import *
 from zymase.ir.ops.slicing import *

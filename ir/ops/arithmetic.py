@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from zymase.ir.core import Operand, Value
 from zymase.ir.ops.base import ALL, FIRST, SECOND, Tangents
 from zymase.ir.ops.families import Binary, Unary
 from zymase.ir.ops.tangent import Tangent
+from zymase.ir.syntax import Signature
 from zymase.ir.types import Array, TensorType, real_dtype
 
 
@@ -66,6 +68,16 @@ class Divide(Binary):
 
     def partial(self, index: int, y: Value, a: Value, b: Value) -> Operand:
         return -(y * (1 / b)) if index else 1 / b  # All orders share the one reciprocal.
+
+
+class ExactDivide(Divide):
+    """A division that must be correctly rounded.
+
+    A back end may compute a plain `Divide` as a product with the reciprocal, which rounds twice.
+    """
+
+    def syntax(self, operands: Sequence[str], signature: Signature) -> str:
+        return super().syntax(operands, signature).replace(" : ", " {zymase.exact} : ", 1)
 
 
 class Remainder(Binary):

@@ -10,9 +10,8 @@ from typing import Any, ClassVar, Self, TypeAlias
 import numpy as np
 
 from zymase.ir.builder import Closure, closure, inline, share_captures
-from zymase.ir.core import Function, Value, types_of
+from zymase.ir.core import Function, Op, Value, types_of
 from zymase.ir.interpret import interpret
-from zymase.ir.ops.base import Op
 from zymase.ir.types import COUNTER, PREDICATE, Array, TensorType
 
 

@@ -15,9 +15,10 @@ from numpy.typing import DTypeLike
 
 from zymase.ir.constants import zeros
 from zymase.ir.core import Value
-from zymase.ir.ops.base import ALL, Signature, Tangents
+from zymase.ir.ops.base import ALL, Tangents
 from zymase.ir.ops.families import Binary, Unary
 from zymase.ir.ops.tangent import Tangent, total
+from zymase.ir.syntax import Signature
 from zymase.ir.types import ELEMENT_NAMES, Array, DType, TensorType, real_dtype
 
 

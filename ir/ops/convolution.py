@@ -16,8 +16,9 @@ import numpy as np
 
 from zymase.ir import ops
 from zymase.ir.core import Value
-from zymase.ir.ops.base import FIRST, SECOND, Signature, SingleOp, Tangents, int_list
+from zymase.ir.ops.base import FIRST, SECOND, SingleOp, Tangents
 from zymase.ir.ops.tangent import Tangent, strong_zero, total
+from zymase.ir.syntax import Signature, int_list
 from zymase.ir.types import Array, Shape, TensorType
 
 

@@ -9,18 +9,11 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from zymase.ir import ops
-from zymase.ir.core import Value
+from zymase.ir.core import FOLD_LIMIT, Value
 from zymase.ir.index_maps import Index, IndexMap
-from zymase.ir.ops.base import (
-    FIRST,
-    FOLD_LIMIT,
-    SECOND,
-    Signature,
-    SingleOp,
-    Tangents,
-    int_list,
-)
+from zymase.ir.ops.base import FIRST, SECOND, SingleOp, Tangents
 from zymase.ir.ops.tangent import Tangent, strong_zero, total
+from zymase.ir.syntax import Signature, int_list
 from zymase.ir.types import Array, Shape, TensorType, other_axes
 
 Axes: TypeAlias = tuple[int, ...]

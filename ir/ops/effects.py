@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from zymase.ir import ops
-from zymase.ir.core import Value
-from zymase.ir.ops.base import Op
+from zymase.ir.core import Op, Value
 from zymase.ir.types import BOOL, Array, TensorType
 
 

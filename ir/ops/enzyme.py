@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
 from zymase.ir.core import Function, Value
-from zymase.ir.ops.base import Signature, SingleOp
+from zymase.ir.ops.base import SingleOp
 from zymase.ir.ops.control import RegionOp
+from zymase.ir.syntax import Signature
 from zymase.ir.types import Array, Shape, TensorType
 
 

@@ -10,7 +10,6 @@ import numpy as np
 
 from zymase.ir import ops
 from zymase.ir.core import Value
-from zymase.ir.ops.base import Signature
 from zymase.ir.ops.matrices import (
     MatrixFunction,
     hermitian_from,
@@ -23,6 +22,7 @@ from zymase.ir.ops.matrices import (
     submatrix,
     triangle,
 )
+from zymase.ir.syntax import Signature
 from zymase.ir.types import Array, TensorType
 
 

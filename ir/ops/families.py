@@ -18,12 +18,12 @@ from typing import Any, ClassVar
 import numpy as np
 
 from zymase.ir import ops
-from zymase.ir.constants import compact
-from zymase.ir.core import Operand, Value
+from zymase.ir.core import FOLD_LIMIT, Operand, Value
 from zymase.ir.index_maps import IndexMap, aligned
-from zymase.ir.ops.base import FIRST, FOLD_LIMIT, Signature, SingleOp, Tangents
+from zymase.ir.ops.base import FIRST, SingleOp, Tangents
 from zymase.ir.ops.tangent import Tangent, moved_together, total
-from zymase.ir.types import Array, Shape, TensorType
+from zymase.ir.syntax import Signature
+from zymase.ir.types import Array, Shape, TensorType, compact
 
 
 @dataclass(frozen=True)

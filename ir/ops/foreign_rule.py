@@ -9,14 +9,14 @@ from typing import Any
 from zymase.ir import ops
 from zymase.ir.builder import inline
 from zymase.ir.core import Function, Value
-from zymase.ir.ops.base import Op, Tangents
+from zymase.ir.ops.base import Primitive, Tangents
 from zymase.ir.ops.context import transforms
 from zymase.ir.ops.tangent import Tangent, value_of
 from zymase.ir.types import Array, TensorType
 
 
 @dataclass(frozen=True)
-class ForeignRule(Op):
+class ForeignRule(Primitive):
     """Takes `(*results, *arguments)` and gives the `count` results, as functions of the arguments.
 
     `rule(pushes, active)` is a function from the arguments and the active ones' tangents to the

@@ -12,9 +12,10 @@ import numpy as np
 from zymase.ir import ops
 from zymase.ir.core import Value
 from zymase.ir.index_maps import IndexMap, Opaque, aligned
-from zymase.ir.ops.base import ALL, Signature, SingleOp, Tangents, int_list
+from zymase.ir.ops.base import ALL, SingleOp, Tangents
 from zymase.ir.ops.matrices import mixed
 from zymase.ir.ops.tangent import Tangent
+from zymase.ir.syntax import Signature, int_list
 from zymase.ir.types import Array, Shape, TensorType, real_dtype
 
 MOST_AXES = 3

@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 
 from zymase.ir import ops
-from zymase.ir.core import Value
+from zymase.ir.core import Op, Value
 from zymase.ir.errors import ZymaseError
-from zymase.ir.ops.base import Op, Signature, Tangents
+from zymase.ir.ops.base import Primitive, Tangents
 from zymase.ir.ops.custom import no_derivative
 from zymase.ir.ops.effects import Check
+from zymase.ir.syntax import Signature
 from zymase.ir.types import BOOL, Array, TensorType
 
 TICKET = TensorType((), np.dtype(np.int32))
@@ -25,7 +26,7 @@ _tickets = itertools.count()
 
 
 def _ticket_for(error: BaseException) -> int:
-    """XLA cannot carry an exception, so it waits here and the program carries its number."""
+    """Compiled code cannot carry an exception, so it is kept here under the returned number."""
     ticket = next(_tickets) % _MOST_UNCLAIMED + 1
     _unclaimed[ticket] = error
     return ticket
@@ -59,7 +60,7 @@ def raise_unless_zero(number: Value, explain: Callable[[int], BaseException]) ->
 
 
 @dataclass(frozen=True)
-class Callback(Op):
+class Callback(Primitive):
     """Takes `(condition, *values)`, and calls `function` for each true element of the condition.
 
     The condition's shape leads that of each value and result. Results are zero where there was no

@@ -19,8 +19,8 @@ from zymase.ir import ops
 from zymase.ir.constants import constant, zeros
 from zymase.ir.core import Value
 from zymase.ir.index_maps import IndexMap, Opaque, aligned
-from zymase.ir.ops.base import Signature, int_list
 from zymase.ir.ops.families import Copy, Extract, Movement, Update
+from zymase.ir.syntax import Signature, int_list
 from zymase.ir.types import INDEX, Array, Shape, TensorType
 
 

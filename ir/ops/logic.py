@@ -11,9 +11,10 @@ import numpy as np
 from zymase.ir import ops
 from zymase.ir.constants import full
 from zymase.ir.core import Operand, Value
-from zymase.ir.ops.base import Signature, Tangents
+from zymase.ir.ops.base import Tangents
 from zymase.ir.ops.families import Binary, Elementwise, Unary
 from zymase.ir.ops.tangent import Tangent
+from zymase.ir.syntax import Signature
 from zymase.ir.types import BOOL, Array, TensorType
 
 _COMPARISONS: dict[str, np.ufunc] = {

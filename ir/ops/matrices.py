@@ -10,8 +10,8 @@ import numpy as np
 
 from zymase.ir import ops
 from zymase.ir.builder import closure
-from zymase.ir.core import Value
-from zymase.ir.ops.base import Op, Tangents
+from zymase.ir.core import Op, Value
+from zymase.ir.ops.base import Primitive, Tangents
 from zymase.ir.ops.context import transforms
 from zymase.ir.ops.tangent import Tangent, strong_zero
 from zymase.ir.types import Array, TensorType, other_axes
@@ -105,7 +105,7 @@ def mixed(raw: Value, source: Tangent, kept: Sequence[int]) -> Tangent:
 
 
 @dataclass(frozen=True)
-class MatrixFunction(Op):
+class MatrixFunction(Primitive):
     """A function of each matrix in its first operand. Any other operands are constant to it.
 
     A subclass gives its differential. The reverse rule is the transpose of that.

@@ -13,11 +13,12 @@ from zymase.ir import ops
 from zymase.ir.core import Value
 from zymase.ir.index_maps import Index, IndexMap, Opaque, with_index
 from zymase.ir.ops.arithmetic import Add, Maximum, Minimum, Multiply
-from zymase.ir.ops.base import Signature, SingleOp, Tangents, int_list
+from zymase.ir.ops.base import SingleOp, Tangents
 from zymase.ir.ops.families import Binary, Movement
 from zymase.ir.ops.logic import And, Or
 from zymase.ir.ops.shape import shifted
 from zymase.ir.ops.tangent import Tangent
+from zymase.ir.syntax import Signature, int_list
 from zymase.ir.types import INDEX, Array, DType, Shape, TensorType, inverse, other_axes
 
 

@@ -12,12 +12,13 @@ from typing import Any, Self
 import numpy as np
 
 from zymase.ir import ops
-from zymase.ir.constants import compact, constant
+from zymase.ir.constants import constant
 from zymase.ir.core import Value
 from zymase.ir.index_maps import Index, IndexMap, Opaque, reshape_groups, with_index
-from zymase.ir.ops.base import ALL, Signature, SingleOp, Tangents, int_list
+from zymase.ir.ops.base import ALL, SingleOp, Tangents
 from zymase.ir.ops.families import Copy, Permutation, View
-from zymase.ir.types import INDEX, Array, Shape, TensorType, inverse, other_axes
+from zymase.ir.syntax import Signature, int_list
+from zymase.ir.types import INDEX, Array, Shape, TensorType, compact, inverse, other_axes
 
 
 def shifted(axes: Iterable[int]) -> tuple[int, ...]:

@@ -12,8 +12,9 @@ from zymase.ir import ops
 from zymase.ir.constants import full, index_constant, zeros
 from zymase.ir.core import Operand, Value
 from zymase.ir.index_maps import Index, IndexMap, Opaque, aligned
-from zymase.ir.ops.base import ALL, Signature, all_batched, int_list
+from zymase.ir.ops.base import ALL, all_batched
 from zymase.ir.ops.families import Copy, Extract, Update, View
+from zymase.ir.syntax import Signature, int_list
 from zymase.ir.types import COUNTER, Array, Shape, TensorType
 
 

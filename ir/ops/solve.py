@@ -10,13 +10,14 @@ import numpy as np
 
 from zymase.ir import ops
 from zymase.ir.core import Value
-from zymase.ir.ops.base import LAST, Op, Signature, SingleOp, Tangents
+from zymase.ir.ops.base import LAST, Primitive, SingleOp, Tangents
 from zymase.ir.ops.matrices import hermitian_transpose, in_triangle, mixed, require_square
 from zymase.ir.ops.tangent import Tangent, total
+from zymase.ir.syntax import Signature
 from zymase.ir.types import INDEX, Array, TensorType, other_axes
 
 
-class LU(Op):
+class LU(Primitive):
     """Gives `(factors, order)` with `a[order] == lower @ upper`, both packed in `factors`."""
 
     name = "zymase.lu"

@@ -1,4 +1,4 @@
-"""Sorting values, which XLA does much faster than finding their order."""
+"""Sorting values, which is much faster than finding their order and gathering them."""
 
 from __future__ import annotations
 

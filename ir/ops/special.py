@@ -13,9 +13,9 @@ import numpy as np
 from zymase.ir import ops
 from zymase.ir.core import Operand, Value
 from zymase.ir.ops import special_values
-from zymase.ir.ops.base import Signature
 from zymase.ir.ops.families import Binary, Unary
 from zymase.ir.ops.special_values import elementwise
+from zymase.ir.syntax import Signature
 from zymase.ir.types import Array
 
 _ERF_SLOPE = 2 / math.sqrt(math.pi)

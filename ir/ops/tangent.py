@@ -15,9 +15,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from zymase.ir import ops
-from zymase.ir.constants import compact, full, zeros
+from zymase.ir.constants import full, zeros
 from zymase.ir.core import Operand, Value
-from zymase.ir.types import BOOL, TensorType
+from zymase.ir.types import BOOL, TensorType, compact
 
 strong_zero: ContextVar[bool] = ContextVar("strong_zero", default=False)
 """Whether the derivative being generated lets any zero absorb infinities and NaNs."""

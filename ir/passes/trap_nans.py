@@ -14,12 +14,11 @@ import numpy as np
 from zymase.ir import ops
 from zymase.ir.analysis.accesses import index_map, shared_axes
 from zymase.ir.builder import build, inline
-from zymase.ir.constants import compact
 from zymase.ir.core import Function, Instruction, Location, Value
 from zymase.ir.ops.extrema import ScatterMax
 from zymase.ir.ops.host import raise_unless_zero
 from zymase.ir.source_lines import at_line
-from zymase.ir.types import TensorType, other_axes
+from zymase.ir.types import TensorType, compact, other_axes
 
 _ORIGIN = np.dtype(np.int32)
 _PASSED_IN = 1

@@ -20,7 +20,7 @@ from zymase.ir.errors import ZymaseError
 from zymase.ir.ops import Activity
 from zymase.ir.types import TensorType
 from zymase.runtime.executable import executable_for
-from zymase.runtime.xla.lowering import Lowering
+from zymase.runtime.xla.backend import XLA
 
 Flags = tuple[bool, ...]
 Origin = tuple[Function, Flags] | None
@@ -61,14 +61,14 @@ def _run(*arguments: Any, function: Function, origin: Origin) -> list[Any]:
 
 
 def _lower(context: Any, *arguments: Any, function: Function, origin: Origin) -> Any:
-    lowering = Lowering(pipeline.OPTIMIZED(function))
+    built = XLA().build(pipeline.OPTIMIZED(function))
 
     def report(status: Any) -> None:
-        raise lowering.failure(np.asarray(status).view(np.float64).ravel())
+        raise built.failures.exception(np.asarray(status).view(np.float64).ravel())
 
     def program(*inputs: Any) -> Any:
-        results = lowering(*lowering.large_constants, *inputs)
-        if not lowering.can_fail:
+        results = built.lowered.run(*built.lowered.constants, *inputs)
+        if not built.failures:
             return results
         status = results.pop()
         words = lax.bitcast_convert_type(status, np.uint32)  # jax may narrow what a callback gets.

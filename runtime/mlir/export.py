@@ -6,7 +6,6 @@ which is jax's lowering of the op, and we read the op itself back.
 
 from __future__ import annotations
 
-import functools
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -17,36 +16,54 @@ from jax.extend.mlir import deserialize_portable_artifact, ir, serialize_portabl
 from jax.extend.mlir.dialects import stablehlo
 
 from zymase.ir import ops
-from zymase.ir.builder import Builder, inline
-from zymase.ir.core import Function, Instruction, Value
+from zymase.ir.builder import build
+from zymase.ir.core import Function, Value
 from zymase.ir.errors import IRError
 from zymase.ir.ops.foreign_rule import ForeignRule
+from zymase.ir.passes.driver import RuleSet, rewrite
+from zymase.ir.passes.status import Status, thread_status
 from zymase.ir.pipeline import simplify
 from zymase.ir.printer import print_functions
 from zymase.ir.types import TensorType
 from zymase.runtime.mlir.source import new_context
-from zymase.runtime.xla.primitives.basic import lower
+from zymase.runtime.xla.backend import XLA
 
 _PLATFORMS = ("stablehlo", "tpu", "cpu")
 """For a platform that it does not know, jax uses its rules for all platforms. Where it has none,
 those for the TPU call expansions that XLA has everywhere. Those for the CPU call LAPACK."""
+_BACKEND = XLA(optimize=False)
+"""XLA is the likeliest consumer, so exported text has the workarounds that keep values right."""
+
+_rules = RuleSet()
+
+
+@_rules(ForeignRule)
+def _drop_rule(op: ForeignRule, *operands: Value) -> Sequence[Value]:
+    return operands[: op.count]
 
 
 def portable_text(functions: Mapping[str, Function]) -> str:
-    """For functions without enzyme ops."""
-    pure = {name: _self_contained(function) for name, function in functions.items()}
+    """The module that holds these functions, which must have no enzyme ops."""
+    pure = {name: _BACKEND.prepare(_self_contained(each)) for name, each in functions.items()}
     return print_functions(pure, decompose=_decomposition)
 
 
 def _self_contained(function: Function) -> Function:
-    """StableHLO cannot raise. Once a check has failed, loops stop and every result is spoilt."""
+    """Remove what needs Python. Once a check has failed, every result is spoilt."""
+    for op, _, _, location in function.walk():
+        if op.is_ordered and not op.regions:
+            place = f"{location}: " if location else ""
+            raise IRError(
+                f"{place}this calls back into Python, as `print` and `callback` do, "
+                "which StableHLO cannot. Remove the call, or return the values"
+            )
     if not any(x.op.has_effects or isinstance(x.op, ForeignRule) for x in function.walk()):
         return function
-    with Builder() as builder:
-        parameters = builder.parameters(function.parameter_types)
-        *results, sound = _checked(function, parameters, ops.constant(True))
-        spoilt = [ops.select(sound, y, _spoilt(y.type)) for y in results]
-        return simplify(builder.finish(spoilt, function.name))
+
+    def spoil(results: list[Value], status: Status) -> list[Value]:
+        return [ops.select(status[0].eq(0), y, _spoilt(y.type)) for y in results]
+
+    return simplify(thread_status(rewrite(function, _rules), spoil, keep_counts=True)[0])
 
 
 def _spoilt(type: TensorType) -> Value:
@@ -56,65 +73,10 @@ def _spoilt(type: TensorType) -> Value:
     return ops.full(type, np.nan if type.inexact else False)
 
 
-def _checked(function: Function, arguments: Sequence[Value], sound: Value) -> list[Value]:
-    """The results, followed by whether every check so far has held."""
-
-    def visit(instruction: Instruction, operands: list[Value]) -> Sequence[Value] | None:
-        nonlocal sound
-        op = instruction.op
-        if isinstance(op, ForeignRule):
-            return operands[: op.count]
-        if isinstance(op, ops.Check):
-            sound &= ops.reduce(ops.ReduceAnd, operands[0])
-            return ()
-        if isinstance(op, ops.Call | ops.If | ops.Loop):
-            *results, sound = _checked_regions(op, operands, sound)
-            return results
-        if op.has_effects:
-            place = f"{instruction.location}: " if instruction.location else ""
-            raise IRError(
-                f"{place}this calls back into Python, as `print` and `callback` do, "
-                "which StableHLO cannot. Remove the call, or return the values"
-            )
-        return None
-
-    results = inline(function, arguments, visit)
-    return [*results, sound]
-
-
-def _checked_regions(
-    op: ops.Call | ops.If | ops.Loop, operands: Sequence[Value], sound: Value
-) -> list[Value]:
-    if isinstance(op, ops.Call):
-        return _checked(op.callee, operands, sound)
-    if isinstance(op, ops.If):
-        arms = (functools.partial(_checked, arm, operands[1:], sound) for arm in op.regions)
-        return ops.branch(operands[0], *arms)
-    state, invariants = [*operands[op.state], sound], operands[op.state.stop :]
-    if isinstance(op, ops.For):
-
-        def trip(*now: Value) -> list[Value]:
-            return _checked(op.body, [*now[:-1], *invariants], now[-1])
-
-        count = (
-            operands[0] if operands[0].constant is not None else ops.select(sound, operands[0], 0)
-        )
-        return ops.loop_like(op, [count], trip, state)
-    assert isinstance(op, ops.While)
-
-    def tested(*now: Value) -> list[Value]:
-        holds, still = _checked(op.test, [*now[:-1], *invariants], now[-1])
-        return [*now[:-1], still, holds & still]
-
-    def step(*now: Value) -> list[Value]:
-        return tested(*_checked(op.body, [*now[:-2], *invariants], now[-2]))
-
-    return ops.while_loop(lambda *now: [now[-1]], step, tested(*state), op.policy)[:-1]
-
-
 def _lowered(op: ops.Op, types: Sequence[TensorType]) -> str:
+    run = _BACKEND.lower(build(op.emit, types)).run
     with jax.enable_x64(True):
-        program = jax.jit(lambda *xs: lower(op, *xs), keep_unused=True)
+        program = jax.jit(run, keep_unused=True)
         traced = program.trace(*(jax.ShapeDtypeStruct(*type) for type in types))
         for platform in _PLATFORMS[:-1]:
             try:

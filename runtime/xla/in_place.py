@@ -8,14 +8,14 @@ behind a fence, which fusion cannot cross and which the next update awaits.
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from jax import lax
 
 from zymase.ir import ops
-from zymase.ir.analysis.updates import original, updated_operand
+from zymase.ir.analysis.updates import updated_operand
+from zymase.ir.analysis.uses import Uses
 from zymase.ir.core import Function, Instruction, Value
 from zymase.ir.types import COUNTER
 
@@ -23,10 +23,6 @@ _WORTH_SAVING = 512
 """The bytes above which a copy costs more than a fence."""
 _SMALL_PART = 4
 """A read of more than this part of an array costs about as much as the copy."""
-_LONGEST_PERIOD = 3
-_LONGEST_REPEATED = 400
-"""The most instructions in a body that is compiled several times over."""
-_VIEWS = ops.Reshape | ops.Transpose | ops.Reverse
 
 
 class Schedule(NamedTuple):
@@ -40,7 +36,7 @@ def fenced(token: Any, reads: Function, run: Callable[[], Any]) -> tuple[Any, li
     """The token, and the results that `run` gives first. XLA cannot know that `token >= 0`."""
 
     def opened() -> tuple[Any, list[Any]]:
-        return token, run()[0]
+        return token, run()
 
     def blank() -> tuple[Any, list[Any]]:
         return lax.full_like(token, 0), [lax.full(y.shape, 0, y.dtype) for y in reads.results]
@@ -57,13 +53,13 @@ def awaiting(token: Any, op: ops.Op, operands: list[Any]) -> list[Any]:
     """The same operands, of which one now depends on `token`."""
     if isinstance(op, ops.If):
         return [operands[0] & (token >= 0), *operands[1:]]
-    if isinstance(op, ops.While):
+    if isinstance(op, ops.While) and op.body.parameter_types[0] != COUNTER:
         return operands
-    n = 0 if isinstance(op, ops.For) else 2
+    n = 0 if isinstance(op, ops.Loop) else 2
     return [*operands[:n], operands[n] + lax.min(token, token.dtype.type(0)), *operands[n + 1 :]]
 
 
-def _is_large(x: Value) -> bool:
+def is_large(x: Value) -> bool:
     return x.type.nbytes > _WORTH_SAVING and x.constant is None
 
 
@@ -72,9 +68,8 @@ class _Graph:
 
     def __init__(self, function: Function) -> None:
         self.instructions = function.instructions
-        self.returned = set(function.results)
+        self.uses = Uses(function)
         self.made = {y: n for n, each in enumerate(self.instructions) for y in each.results}
-        self.readers: dict[Value, list[int]] = {}
         self.needs: list[set[int]] = []
         self.ancestors: list[int] = []
         effects: list[int] = []
@@ -88,16 +83,14 @@ class _Graph:
                 ancestors |= self.ancestors[need]
             self.needs.append(needs)
             self.ancestors.append(ancestors)
-            for x in dict.fromkeys(each.operands):
-                self.readers.setdefault(x, []).append(n)
 
     def reads(self, x: Value) -> Iterator[tuple[int, bool]]:
         """What reads `x`, through views too, and whether that may be cheap beside a copy."""
-        for n in self.readers.get(x, []):
+        for n in self.uses.positions(x):
             op, operands, results, _ = self.instructions[n]
-            if isinstance(op, _VIEWS):
+            if isinstance(op, ops.Permutation):
                 yield from self.reads(results[0])
-            elif isinstance(op, ops.Slice | ops.DynamicSlice | ops.Gather) and operands[0] is x:
+            elif isinstance(op, ops.Extract) and operands[0] is x:
                 yield n, results[0].size * _SMALL_PART <= x.size
             else:
                 yield n, bool(op.regions)
@@ -111,9 +104,9 @@ class _Graph:
             if not before >> n & 1:
                 return True
             if not op.regions and not isinstance(op, ops.Reduce | ops.DotGeneral):
-                if not self.returned.isdisjoint(results):
+                if not self.uses.returned.isdisjoint(results):
                     return True
-                later = {reader for y in results for reader in self.readers.get(y, [])} - seen
+                later = {reader for y in results for reader in self.uses.positions(y)} - seen
                 seen |= later
                 stack += later
         return False
@@ -121,7 +114,7 @@ class _Graph:
     def could_absorb_update(self, read: int) -> bool:
         """Not if it is a region, or part of a fusion that overwrites the very window it reads."""
         op, operands, results, _ = self.instructions[read]
-        for other in map(self.instructions.__getitem__, self.readers.get(operands[0], [])):
+        for other in self.uses.readers(operands[0]):
             if isinstance(other.op, ops.DynamicUpdateSlice):
                 x, new, *starts = other.operands
                 if (x, *starts) == operands and new.type == results[0].type:
@@ -157,7 +150,7 @@ class _Graph:
         inside = set(reads)
         for n in reads:
             x = self.instructions[n].operands[0]
-            while isinstance(x.op, _VIEWS) and x in self.made:
+            while isinstance(x.op, ops.Permutation) and x in self.made:
                 inside.add(self.made[x])
                 x = x.operands[0]
         instructions = [self.instructions[n] for n in sorted(inside)]
@@ -175,7 +168,7 @@ def _hazards(graph: _Graph) -> tuple[set[int], set[Value]]:
     exposed: set[int] = set()
     late: list[tuple[int, int]] = []
     for n, (op, _, results, _) in enumerate(graph.instructions):
-        for y in filter(_is_large, results):
+        for y in filter(is_large, results):
             x = updated_operand(y)
             if x is None:
                 continue
@@ -216,19 +209,3 @@ def schedule(function: Function) -> Schedule:
             y = min(instruction.results, key=lambda y: y.size)
             steps.append(Function([y], [], [y]))
     return Schedule(steps, waiting)
-
-
-def period(loop: ops.For) -> int:
-    """After how many trips swapped buffers are back in their places, where they need no copy."""
-    numbers = {x: n for n, x in enumerate(loop.body.parameters[loop.state])}
-    sources = [numbers.get(original(y)) for y in loop.body.results]
-    lengths = set()
-    for start, y in enumerate(loop.body.results):
-        length, at = 1, sources[start]
-        while at is not None and at != start and length <= _LONGEST_PERIOD:
-            length, at = length + 1, sources[at]
-        if at == start and _is_large(y):
-            lengths.add(length)
-    trips = math.lcm(*lengths)
-    is_short = sum(1 for _ in loop.body.walk()) <= _LONGEST_REPEATED
-    return trips if trips <= _LONGEST_PERIOD and is_short else 1

@@ -1,82 +1,55 @@
-"""Turning a function without enzyme ops into one that jax can trace."""
+"""Translating a function into calls of `jax.lax`, which jax traces and hands to XLA."""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
-from typing import Any, TypeAlias
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import jax
 import numpy as np
 from jax import lax
 
 from zymase.ir import ops
-from zymase.ir.constants import compact
 from zymase.ir.core import Function, Instruction, Value
-from zymase.ir.types import Array, DType
+from zymase.ir.types import COUNTER, compact
+from zymase.runtime.backend import Lowered
 from zymase.runtime.xla import in_place
 from zymase.runtime.xla.cpu.masked_products import masked_product
 from zymase.runtime.xla.primitives.basic import lower
-from zymase.runtime.xla.primitives.host import call_host
-
-Status: TypeAlias = tuple[Any, ...]
-"""The number of the first check that failed, or zero, followed by its details. Empty if the
-program has no checks. XLA cannot raise, so this is threaded through the program."""
 
 _EMBEDDED_CONSTANT = 4096
-"""A constant with more elements is passed as an argument, to keep XLA from poring over it."""
+"""A constant with more elements is passed as an argument, since XLA is slow to fold large ones."""
 
 
-class Lowering:
-    """On jax values, maps `(*large_constants, *arguments)` to the results and the status."""
+def lower_function(function: Function) -> Lowered:
+    """For a function without checks or enzyme ops."""
+    everything = list(function.walk())
+    regions = [function, *(region for each in everything for region in each.op.regions)]
+    large = {
+        x: core
+        for values in [*(each.operands for each in everything), *(r.results for r in regions)]
+        for x in values
+        if x.constant is not None and (core := compact(x.constant)).size > _EMBEDDED_CONSTANT
+    }
 
-    def __init__(self, function: Function) -> None:
-        self._function = function
-        self._checks: dict[tuple[ops.Check, tuple[DType, ...]], int] = {}
-        large: dict[Value, None] = {}
-        everything = list(function.walk())
-        regions = [function, *(region for each in everything for region in each.op.regions)]
-        for values in [*(each.operands for each in everything), *(r.results for r in regions)]:
-            for value in values:
-                if value.constant is not None and compact(value.constant).size > _EMBEDDED_CONSTANT:
-                    large[value] = None
-        for instruction in everything:
-            if isinstance(instruction.op, ops.Check):
-                self._checks.setdefault(_check_key(instruction), len(self._checks) + 1)
-        self._large = list(large)
-        self.notifies = any(isinstance(each.op, ops.Notify) for each in everything)
-
-    @property
-    def large_constants(self) -> list[Array]:
-        return [compact(value.constant) for value in self._large if value.constant is not None]
-
-    @property
-    def can_fail(self) -> bool:
-        return bool(self._checks)
-
-    def failure(self, status: Array) -> BaseException:
-        op, dtypes = list(self._checks)[int(status[0]) - 1]
-        return op.exception([d.type(x) for d, x in zip(dtypes, status[1:], strict=False)])
-
-    def __call__(self, *arguments: Any) -> list[Any]:
-        count = len(self._large)
-        run = _Run(dict(zip(self._large, arguments[:count], strict=True)), self._checks)
-        pairs = zip(arguments[count:], self._function.parameters, strict=True)
+    def run(*arguments: Any) -> list[Any]:
+        pairs = zip(arguments[len(large) :], function.parameters, strict=True)
         inputs = [lax.convert_element_type(x, parameter.dtype) for x, parameter in pairs]
-        width = max((1 + len(dtypes) for _, dtypes in self._checks), default=0)
-        results, status = run.call(self._function, inputs, (np.float64(0),) * width)
-        return [*results, jax.numpy.stack(status)] if status else results
+        return _Emitter(dict(zip(large, arguments, strict=False))).region(function, inputs)
+
+    return Lowered(run, list(large.values()))
 
 
-def _check_key(instruction: Instruction) -> tuple[ops.Check, tuple[DType, ...]]:
-    assert isinstance(instruction.op, ops.Check)
-    return instruction.op, tuple(detail.dtype for detail in instruction.operands[1:])
+class _Emitter:
+    """Emits functions into the jax trace that is under way.
 
+    Inside a loop, `token` is the trip's number, which `in_place` uses to order reads and updates.
+    """
 
-class _Run:
-    def __init__(self, large: dict[Value, Any], checks: dict[Any, int]) -> None:
+    def __init__(self, large: dict[Value, Any]) -> None:
         self._large = large
-        self._checks = checks
+        self._callees: dict[Function, Callable[..., list[Any]]] = {}
 
     def _constant(self, value: Value) -> Any:
         assert value.constant is not None
@@ -85,10 +58,7 @@ class _Run:
         core = self._large.get(value, compact(value.constant))
         return lax.broadcast_in_dim(core, value.shape, range(value.ndim))
 
-    def call(
-        self, function: Function, arguments: Sequence[Any], status: Status, token: Any = None
-    ) -> tuple[list[Any], Status]:
-        """Within a loop, `token` is the number of the trip."""
+    def region(self, function: Function, arguments: Sequence[Any], token: Any = None) -> list[Any]:
         values = dict(zip(function.parameters, arguments, strict=True))
         steps, waiting = (
             (function.instructions, set()) if token is None else in_place.schedule(function)
@@ -99,105 +69,62 @@ class _Run:
                 values[value] = self._constant(value)
             return values[value]
 
-        for instruction in steps:
-            if isinstance(instruction, Function):
-                reads = instruction
-                run = functools.partial(self.call, reads, [*map(read, reads.parameters)], ())
-                token, found = in_place.fenced(token, reads, run)
-                values.update(zip(reads.results, found, strict=True))
-                continue
-            op, operands = instruction.op, [read(operand) for operand in instruction.operands]
-            if not waiting.isdisjoint(instruction.results):
-                operands = in_place.awaiting(token, op, operands)
-            results: Sequence[Any] = ()
-            if isinstance(op, ops.Check):
-                status = _after_check(self._checks[_check_key(instruction)], operands, status)
-            elif isinstance(op, ops.Notify):
-                goes_on = operands[0] & (status[0] == 0) if status else operands[0]
-                call_host(op, goes_on, *operands[1:])
-            elif isinstance(op, ops.If | ops.Loop):
-                watched = op.has_effects or _may_not_end(op)
-                results, after = self._control(op, operands, status if watched else (), token)
-                status = after if watched else status
-            elif (product := masked_product(instruction, read)) is not None:
-                results = (product,)
+        for step in steps:
+            if isinstance(step, Function):
+                run = functools.partial(self.region, step, [*map(read, step.parameters)])
+                token, results = in_place.fenced(token, step, run)
             else:
-                results = lower(op, *operands)
-                results = (results,) if isinstance(op, ops.SingleOp) else results
-            values.update(zip(instruction.results, results, strict=True))
-        return [read(result) for result in function.results], status
+                operands = [read(operand) for operand in step.operands]
+                if not waiting.isdisjoint(step.results):
+                    operands = in_place.awaiting(token, step.op, operands)
+                product = masked_product(step, read)
+                results = self._instruction(step, operands, token) if product is None else [product]
+            values.update(zip(step.results, results, strict=True))
+        return [read(result) for result in function.results]
 
-    def _control(
-        self, op: ops.If | ops.Loop, operands: list[Any], status: Status, token: Any
-    ) -> tuple[list[Any], Status]:
-        """A loop stops once a check has failed: what it would wait for may never come."""
+    def _instruction(self, instruction: Instruction, operands: list[Any], token: Any) -> Any:
+        op = instruction.op
         if isinstance(op, ops.If):
-            arms = (
-                functools.partial(self.call, arm, operands[1:], status, token) for arm in op.regions
-            )
-            chosen: tuple[list[Any], Status] = lax.cond(operands[0], *arms)
-            return chosen
-        invariants = operands[op.state.stop :]
+            arms = (functools.partial(self.region, arm, operands[1:], token) for arm in op.regions)
+            return lax.cond(operands[0], *arms)
+        if isinstance(op, ops.Loop):
+            return self._loop(op, operands, _counts_trips(instruction))
+        if isinstance(op, ops.Call):
+            if op.callee not in self._callees:  # Under `jit`, jax traces and lowers it only once.
+                self._callees[op.callee] = jax.jit(functools.partial(self.region, op.callee))
+            return self._callees[op.callee](operands, token)
+        results = lower(op, *operands)
+        return [results] if isinstance(op, ops.SingleOp) else results
 
-        def advance(state: list[Any], status: Status) -> tuple[list[Any], Status]:
-            arguments = [*state[1 - op.state.start :], *invariants]
-            after, status = self.call(op.body, arguments, status, state[0])
-            return [state[0] + 1, *after], status
+    def _loop(self, op: ops.Loop, operands: list[Any], has_counter: bool) -> list[Any]:
+        """The trip's number leads XLA's state. It is added, unless the loop `has_counter`."""
+        invariants, added = operands[op.state.stop :], int(not has_counter)
 
-        def test(state: list[Any], status: Status) -> tuple[Any, Status]:
+        def advance(state: list[Any]) -> list[Any]:
+            after = self.region(op.body, [*state[added - op.state.start :], *invariants], state[0])
+            return after if has_counter else [state[0] + 1, *after]
+
+        def test(state: list[Any]) -> Any:
             if isinstance(op, ops.While):
-                (holds,), status = self.call(op.test, [*state[1:], *invariants], status)
-            else:
-                holds = state[0] < operands[0]
-            return holds & (status[0] == 0) if status else holds, status
+                return self.region(op.test, [*state[added:], *invariants])[0]
+            return state[0] < operands[0]
 
-        state = [np.int64(0), *operands[op.state]]
-        if isinstance(op, ops.While) and op.test.has_effects:  # A loop's test can change nothing.
+        state = [*[np.int64(0)] * added, *operands[op.state]]
+        if not (isinstance(op, ops.While) and op.test.has_effects):
+            return lax.while_loop(test, advance, state)[added:]
 
-            def step(now: Any) -> Any:
-                after, status = advance(now[0], now[2])
-                return after, *test(after, status)
+        def step(now: tuple[list[Any], Any]) -> tuple[list[Any], Any]:
+            return (after := advance(now[0])), test(after)
 
-            state, _, status = lax.while_loop(
-                lambda now: now[1], step, (state, *test(state, status))
-            )
-        else:
-            if isinstance(op, ops.For) and (period := in_place.period(op)) > 1:
-
-                def several(now: Any) -> Any:
-                    return functools.reduce(lambda now, _: advance(*now), range(period), now)
-
-                state, status = lax.while_loop(
-                    lambda now: test([now[0][0] + (period - 1)], now[1])[0],
-                    several,
-                    (state, status),
-                )
-            state, status = lax.while_loop(
-                lambda now: test(*now)[0], lambda now: advance(*now), (state, status)
-            )
-        return state[1:], status
+        # The test calls into Python, so it moves to the end of the body.
+        return lax.while_loop(lambda now: now[1], step, (state, test(state)))[0][added:]
 
 
-def _may_not_end(op: ops.Op) -> bool:
-    inner = (each.op for region in op.regions for each in region.walk())
-    return any(isinstance(x, ops.While) or getattr(x, "bound", 0) is None for x in (op, *inner))
-
-
-def _after_check(number: int, operands: list[Any], status: Status) -> Status:
-    holds, *details = operands
-    if not holds.size:
-        return status
-    if holds.ndim:
-        flat = lax.reshape(holds, (holds.size,))
-        if details:  # One plain reduction, which XLA vectorises as it does not an argmin.
-            places = lax.iota(np.int32 if flat.size < 2**31 else np.int64, flat.size)
-            first = lax.reduce_min(lax.select(flat, lax.full_like(places, flat.size), places), (0,))
-            details = [
-                lax.dynamic_index_in_dim(lax.reshape(x, flat.shape), first, keepdims=False)
-                for x in details
-            ]
-        holds = first == flat.size if details else lax.reduce_and(flat, (0,))
-    stays = holds | (status[0] != 0)
-    report = [lax.convert_element_type(x, np.float64) for x in (number, *details)]
-    changed = [lax.select(stays, old, new) for old, new in zip(status, report, strict=False)]
-    return (*changed, *status[len(changed) :])
+def _counts_trips(loop: Instruction) -> bool:
+    """Whether this is a `While` whose first state starts at zero and goes up by one."""
+    op, operands, _, _ = loop
+    if isinstance(op, ops.While) and op.state_size and operands[0].type == COUNTER:
+        match op.body.results[0]:
+            case Value(ops.Add(), [x, step]) if x is op.body.parameters[0]:
+                return bool(operands[0].splat == 0 and step.splat == 1)
+    return False

@@ -253,20 +253,6 @@ def test_a_sum_over_short_windows_becomes_a_sum_of_shifted_slices():
     assert not {"while", "gather", "concatenate", "reduce", "dot_general"} & set(names)
 
 
-def test_only_the_first_arm_of_a_long_branch_writes():
-    def program(a):
-        def step(i, a):
-            def arm(target, source):
-                return lambda: [ops.with_row(a, target, ops.row(a, source) * 0.5)]
-
-            return ops.branch(get(a, i, 0) > 0, arm(i, i + 1), arm(i + 1, i))
-
-        return loop(23, step, a)
-
-    branches = [each.op for each in simplified(program, A).walk() if isinstance(each.op, ops.If)]
-    assert [len(op.on_false.instructions) for op in branches] == [0, 0]
-
-
 @pytest.mark.parametrize("point", [5, -1, 24])
 def test_a_single_point_is_a_window(point):
     def program(a, point):

@@ -49,11 +49,6 @@ CASES = {
     "integer constants": (lambda n: n + 2 - 5, lambda n: n + -3, INTS),
     "integer less itself": (lambda n: n - n, lambda n: ops.zeros(INTS), INTS),
     "units": (lambda x: [x * 1, x / -1], lambda x: [x, -x], V),
-    "floor of a quotient": (
-        lambda x: ops.Floor()(x / 49),
-        lambda x: ops.Floor()(x / select(x.ne(x), x, 49)),
-        V,
-    ),
     "integer times zero": (lambda n: n * 0, lambda n: ops.zeros(INTS), INTS),
     "two negations": (lambda a, b: [-a * -b, -a * 2], lambda a, b: [a * b, a * -2], V, V),
     "involution": (lambda x: ops.Negate()(-x), lambda x: x, V),

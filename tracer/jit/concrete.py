@@ -220,7 +220,7 @@ class _Sliding:
 
 
 class _ViewContainer(containers.Container):
-    """The parts are the base and the starts. Across devices, XLA needs to know the start."""
+    """The parts are the base and the starts. Along a sharded axis, the start is static."""
 
     def take_apart(self, x: Any) -> tuple[Hashable, Sequence[Any]]:
         first, shape, starts = x.viewing.steps[0], x.base.shape, {}

@@ -62,7 +62,7 @@ class Invocation:
             if not (x.flags.writeable if isinstance(x, np.ndarray) else type(x) is ConcreteArray):
                 name = self.program.function.name
                 raise located(ValueError(f"{name} writes to an array that is read-only"))
-        if self._is_swapped:  # XLA would misread the other byte order.
+        if self._is_swapped:  # Compiled code reads only the native byte order.
             fed = [x.astype(x.dtype.newbyteorder("=")) if type(x) is np.ndarray else x for x in fed]
         if self._on_device:
             outputs = self._run_on_device(inputs, fed)

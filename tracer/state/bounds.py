@@ -7,9 +7,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from zymase.ir import ops
-from zymase.ir.constants import compact
 from zymase.ir.core import Value
-from zymase.ir.types import INDEX
+from zymase.ir.types import INDEX, compact
 from zymase.tracer.state.trace import current_trace
 
 _LOOK_BACK = 12

@@ -20,11 +20,10 @@ from zymase.ir.analysis.activity import Flags
 from zymase.ir.analysis.contents import Computed, contents
 from zymase.ir.analysis.sparsity.sets import ColumnSets, OverBudget, Pattern
 from zymase.ir.analysis.uses import last_uses, used_parameters
-from zymase.ir.constants import compact
 from zymase.ir.core import Function, Instruction, Value
 from zymase.ir.index_maps import Indices
 from zymase.ir.ops.convolution import Convolution
-from zymase.ir.types import INDEX, Array, Shape, inverse, other_axes
+from zymase.ir.types import INDEX, Array, Shape, compact, inverse, other_axes
 
 WORK_PER_OP = 3000
 """Work is counted in elements, and visiting an op costs as much as this many."""

@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from zymase.ir.constants import compact
-from zymase.ir.types import INDEX, Array, other_axes
+from zymase.ir.types import INDEX, Array, compact, other_axes
 
 
 class OverBudget(Exception):

@@ -18,9 +18,8 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from zymase.ir import ops
-from zymase.ir.constants import compact
 from zymase.ir.core import Value
-from zymase.ir.types import INDEX, Array, TensorType, other_axes
+from zymase.ir.types import INDEX, Array, TensorType, compact, other_axes
 
 Layers: TypeAlias = dict[Value, Value]
 """From each table to the values. Direction `d` stands as `d + 1`. A value at a zero is ignored."""

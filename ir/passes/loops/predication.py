@@ -8,7 +8,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from zymase.ir import ops
-from zymase.ir.analysis.updates import common_original
 from zymase.ir.builder import inline, replay
 from zymase.ir.core import Function, Instruction, Value
 from zymase.ir.passes.driver import RuleSet
@@ -92,29 +91,6 @@ def _predicated(op: ops.If, condition: Value, operands: Sequence[Value]) -> list
     return [b if n in roots else ops.select(condition, a, b) for n, (a, b) in pairs]
 
 
-def _one_arm_at_a_time(
-    op: ops.If, condition: Value, operands: Sequence[Value]
-) -> list[Value] | None:
-    """XLA keeps an array in place across a branch if only the first arm writes to it."""
-    roots = {
-        n: root
-        for n in range(len(op.on_true.results))
-        if (root := common_original(op, n)) is not None
-    }
-    large = [n for n, root in roots.items() if operands[root].size > _SMALL]
-    first_writes, second_writes = (any(arm.results[n].op for n in large) for arm in op.regions)
-    if not second_writes or len(set(roots.values())) < len(roots):
-        return None
-    if not first_writes:
-        return list(ops.If(op.on_false, op.on_true).emit(~condition, *operands))
-    types = enumerate(op.on_true.result_types)
-    unchanged = [operands[roots[n]] if n in roots else ops.zeros(type) for n, type in types]
-    first = ops.branch(condition, lambda: inline(op.on_true, operands), lambda: unchanged)
-    left = {root: first[n] for n, root in roots.items()}
-    arguments = [left.get(n, x) for n, x in enumerate(operands)]
-    return ops.branch(~condition, lambda: inline(op.on_false, arguments), lambda: first)
-
-
 def _with_cheaper_branches(function: Function) -> Function:
     changed = False
 
@@ -124,8 +100,6 @@ def _with_cheaper_branches(function: Function) -> Function:
             return None
         op = old.with_regions(*map(_with_cheaper_branches, old.regions))
         results = _predicated(op, operands[0], operands[1:])
-        if results is None:
-            results = _one_arm_at_a_time(op, operands[0], operands[1:])
         changed |= results is not None or op != old
         return op.emit(*operands) if results is None else results
 

@@ -65,18 +65,6 @@ def scale_by_unit(op: ops.Binary, a: Value, b: Value) -> Value | None:
     return b if b.splat == 0 and isinstance(op, ops.Multiply) and not b.type.inexact else None
 
 
-@rules(ops.Floor, ops.Ceil, ops.RoundEven, ops.Convert)
-def round_exact_quotient(op: ops.Elementwise, x: Value) -> Value | None:
-    """XLA multiplies by the reciprocal of a uniform divisor, and `49 * (1 / 49)` is below one."""
-    if not isinstance(x.op, ops.Divide) or x.dtype.kind != "f":
-        return None
-    a, b = x.operands
-    is_uniform = b.constant is not None or isinstance(b.op, ops.BroadcastInDim)
-    if not is_uniform or (isinstance(op, ops.Convert) and op.dtype.kind not in "iu"):
-        return None
-    return op(a / ops.select(a.ne(a), a, b))
-
-
 @rules(ops.Multiply)
 def multiply_negations(op: ops.Multiply, a: Value, b: Value) -> Value | None:
     if isinstance(a.op, ops.Negate) and (isinstance(b.op, ops.Negate) or b.constant is not None):

@@ -7,9 +7,9 @@ differentiation, whatever the level of optimisation.
 from __future__ import annotations
 
 from zymase.ir import ops
-from zymase.ir.constants import compact
 from zymase.ir.core import Value
 from zymase.ir.passes.driver import RuleSet
+from zymase.ir.types import compact
 
 rules = RuleSet()
 

@@ -124,7 +124,7 @@ def update_of(op: ops.DynamicUpdateSlice, x: Value, update: Value, *starts: Valu
         return x
     match x:
         case Value(ops.DynamicUpdateSlice(), [source, earlier, *at]):
-            # If something reads `x`, this makes two arrays of one, and XLA copies it.
+            # If something else reads `x`, both updates of `source` stay, and one needs a copy.
             is_cheap = x.size <= max(_SMALL, 4 * update.size)
             if earlier.shape == update.shape and tuple(at) == starts and is_cheap:
                 return op(source, update, *starts)

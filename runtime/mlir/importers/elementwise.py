@@ -122,6 +122,11 @@ def _convert(node: Node, x: Value) -> Value:
     return ops.convert(x, node.type.dtype)
 
 
+@imports("stablehlo.divide")
+def _divide(node: Node, a: Value, b: Value) -> Value:
+    return ops.ExactDivide()(a, b) if "zymase.exact" in node else a / b
+
+
 @imports("stablehlo.compare")
 def _compare(node: Node, a: Value, b: Value) -> Value:
     op = ops.Compare(keyword(node["comparison_direction"]))

@@ -8,10 +8,17 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
 
 from zymase.ir import ops
 from zymase.ir.analysis.accesses import OperandAxes, folded_axes, mapped_axes
-from zymase.ir.analysis.blocks import block_width, compute_block, with_length
+from zymase.ir.analysis.blocks import (
+    block_starts,
+    block_width,
+    compute_block,
+    over_blocks,
+    read_block,
+)
 from zymase.ir.analysis.liveness import peak_bytes
 from zymase.ir.builder import Environment, build, current_builder, inline, replay
 from zymase.ir.core import Function, Instruction, Value
@@ -32,11 +39,7 @@ def in_blocks(function: Function) -> Function:
     if sum(y.type.nbytes for each in function.walk() for y in each.results) <= LARGEST_WHOLE:
         return function
 
-    def visit(instruction: Instruction, operands: list[Value]) -> Sequence[Value] | None:
-        op = instruction.op
-        return op.with_regions(*map(in_blocks, op.regions)).emit(*operands) if op.regions else None
-
-    function = replay(function, visit)
+    function = replay(function, lambda each, xs: each.op.map_regions(in_blocks).emit(*xs))
     tried: set[Value] = set()
     for _ in range(_MOST_ATTEMPTS):
         stored = temporaries(function)
@@ -113,7 +116,7 @@ class _Stage:
         exported, views = [], []
         for instruction in reversed(self._function.instructions):
             for y in needed.intersection(instruction.results) & self.following.keys():
-                if isinstance(y.op, ops.View | ops.Reshape):
+                if isinstance(y.op, ops.View):
                     views.append(instruction)
                     needed.update(y.operands)
                 else:
@@ -140,7 +143,7 @@ class _Stage:
                 ways = {axis: mapped_axes(y, axis) for axis in wanted[y] if axis is not None}
                 found = {axis: cuts for axis, cuts in ways.items() if cuts is not None}
                 is_absorbed = y not in held and len(found) == len(wanted[y]) > 0
-                is_free = isinstance(op, ops.View | ops.Reshape | ops.Iota)
+                is_free = isinstance(op, ops.View | ops.Iota)
                 if is_free or (is_absorbed := is_absorbed and len(found) == 1):
                     self._inside[y].update(found.items())
                     want(y)
@@ -153,18 +156,11 @@ class _Stage:
         outer.bind(function.parameters, arguments)
         made = [y for each in self._early for y in each.results]
         outer.bind(made, inline(Function(function.parameters, self._early, made), arguments))
-        state = [
+        state: Sequence[Value] = [
             ops.full(y.type, 0 if cut is not None else ops.identity_of(_combiner(y), y.dtype))
             for y, cut in self._exported
         ]
-        blocks, rest = divmod(self._length, self._width)
-        state = ops.for_loop(
-            ops.index_constant(blocks),
-            lambda n, *now: self._block(outer, n * self._width, self._width, now),
-            state,
-        )
-        if rest:
-            state = self._block(outer, ops.index_constant(self._length - rest), rest, state)
+        state = over_blocks(self._length, self._width, partial(self._block, outer), state)
         outer.bind([y for y, _ in self._exported], state)
         return inline(Function(outer, self._late, function.results), outer.values())
 
@@ -173,18 +169,10 @@ class _Stage:
     ) -> list[Value]:
         made: dict[_Layers, Value] = {}
 
-        def starts(x: Value, axis: int) -> list[Value]:
-            return [first if n == axis else ops.index_constant(0) for n in range(x.ndim)]
-
         def read(x: Value, axis: int | None) -> Value:
             if axis is None:
                 return outer[x]
-            if (x, axis) in made:
-                return made[x, axis]
-            shape = with_length(x.shape, axis, count)
-            if x.splat is not None:
-                return ops.full(x.type.with_shape(shape), x.splat)
-            return ops.DynamicSlice(shape)(outer[x], *starts(x, axis))
+            return made[x, axis] if (x, axis) in made else read_block(outer[x], axis, first, count)
 
         for op, operands, results, location in self._function.instructions:
             current_builder().location = location
@@ -199,7 +187,7 @@ class _Stage:
         return [
             _combiner(y)(so_far, made[y, axis])
             if axis is None
-            else ops.DynamicUpdateSlice()(so_far, made[y, axis], *starts(y, axis))
+            else ops.DynamicUpdateSlice()(so_far, made[y, axis], *block_starts(y, axis, first))
             for (y, axis), so_far in zip(self._exported, state, strict=True)
         ]
 

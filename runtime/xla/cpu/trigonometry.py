@@ -16,8 +16,8 @@ import jax
 import numpy as np
 
 from zymase.ir import ops
-from zymase.ir.builder import replay
 from zymase.ir.core import Function, Instruction, Value
+from zymase.runtime.xla.regions import revised
 
 _OWN_ARE_VECTORISED = jax.__version_info__ >= (0, 12)
 """Then only the repeats are worth saving."""
@@ -88,7 +88,7 @@ def _evaluations(function: Function) -> Counter[Value]:
     counts = Counter({y: y.size for y in function.results})
     for op, operands, results, _ in reversed(function.instructions):
         for x in set(operands):
-            if isinstance(op, ops.Elementwise | ops.View | ops.Reshape):
+            if isinstance(op, ops.Elementwise | ops.View):
                 counts[x] = min(counts[x] + counts[results[0]], _MOST_REPEATS * x.size)
             else:
                 counts[x] += x.size * (2 if isinstance(op, _NOT_VECTORISED) else 1)
@@ -108,19 +108,16 @@ def _worth_vectorising(function: Function, is_repeated: bool) -> dict[Value, lis
     return {x: found[x] for x in chosen}
 
 
-def vectorise_waves(function: Function, is_repeated: bool = False) -> Function:
-    if not any(isinstance(each.op, ops.Sin | ops.Cos) for each in function.walk()):
-        return function
-    wanted = _worth_vectorising(function, is_repeated)
+def vectorise_waves(function: Function) -> Function:
+    wanted: dict[Value, list[ops.Op]] = {}
 
-    def visit(instruction: Instruction, operands: list[Value]) -> Sequence[Value] | None:
-        op = instruction.op
-        if op.regions:
-            repeats = is_repeated or isinstance(op, ops.Loop)
-            regions = (vectorise_waves(region, repeats) for region in op.regions)
-            return op.with_regions(*regions).emit(*operands)
-        if not operands or op not in (kinds := wanted.get(instruction.operands[0], [])):
-            return None
-        return [_waves(kinds, operands[0])[kinds.index(op)]]  # The builder shares the branch.
+    def find(region: Function, is_in_loop: bool) -> set[Value]:
+        wanted.update(found := _worth_vectorising(region, is_in_loop))
+        steps = region.instructions
+        return {ys[0] for op, xs, ys, _ in steps if xs and op in found.get(xs[0], ())}
 
-    return replay(function, visit)
+    def replace(instruction: Instruction, operands: list[Value]) -> Sequence[Value]:
+        kinds = wanted[instruction.operands[0]]  # The builder shares their one branch.
+        return [_waves(kinds, operands[0])[kinds.index(instruction.op)]]
+
+    return revised(function, find, replace) if function.contains(ops.Sin | ops.Cos) else function

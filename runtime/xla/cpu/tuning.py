@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -22,12 +23,10 @@ _FUSED_SUM = 4096
 """XLA keeps a sum of fewer elements to itself."""
 
 
-def tuned(function: Function, device: Any) -> Function:
-    if device.platform != "cpu":
-        return function
-    if jax.device_count("cpu") == 1:  # Blocks and merged axes would undo a sharding.
-        function = rewrite(in_blocks(function), products.rules)
-    return vectorise_waves(function)
+def passes() -> list[Callable[[Function], Function]]:
+    if jax.device_count("cpu") > 1:  # Blocks and merged axes would undo a sharding.
+        return [vectorise_waves]
+    return [in_blocks, functools.partial(rewrite, rules=products.rules), vectorise_waves]
 
 
 def compiler_options(function: Function, device: Any) -> dict[str, str]:
@@ -36,7 +35,7 @@ def compiler_options(function: Function, device: Any) -> dict[str, str]:
     That is quick for a plain sum over a vector or a matrix. But the library allocates large
     intermediates anew at every call, and is slow on the broadcasts and short sums of a derivative.
     """
-    suffers = device.platform == "cpu" and any(map(_is_better_alone, function.walk()))
+    suffers = any(map(_is_better_alone, function.walk()))
     return _SEPARATE_PRODUCTS if suffers and _is_known(device) else {}
 
 

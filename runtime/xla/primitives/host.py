@@ -23,7 +23,8 @@ def _bytes(x: Any) -> Any:
     return flat.astype(np.uint8) if x.dtype == bool else flat.view(np.uint8)
 
 
-def call_host(op: Callback | Notify, *operands: Any) -> list[Any]:
+@lower.register
+def _call_host(op: Callback | Notify, *operands: Any) -> list[Any]:
     takes = [TensorType(x.shape, x.dtype) for x in operands]
     gives = op.result_types(*takes)
 
@@ -35,6 +36,3 @@ def call_host(op: Callback | Notify, *operands: Any) -> list[Any]:
     shapes = [jax.ShapeDtypeStruct((y.nbytes,), np.uint8) for y in gives]
     returned = io_callback(run, shapes, *map(_bytes, operands), ordered=True)
     return [data.view(y.dtype).reshape(y.shape) for data, y in zip(returned, gives, strict=True)]
-
-
-lower.register(Callback, call_host)

@@ -19,6 +19,7 @@ SAMPLES = [
     *samples(["Sign", "Floor", "Ceil", "RoundEven", "IsFinite"], real),
     *samples([*ARITHMETIC, "Remainder", "Atan2", "Maximum", "Minimum"], positive, positive),
     *samples(["Complex", "NextAfter"], real, real),
+    *samples(["ExactDivide"], positive, positive),
     *samples(ARITHMETIC, complex_, complex_, suffix="-complex"),
     *samples("And Or Xor ShiftLeft ShiftRightArithmetic".split(), integers, integers),
     *samples(["Divide", "Remainder"], integers, integers, suffix="-integer"),

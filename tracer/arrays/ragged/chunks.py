@@ -18,7 +18,7 @@ from zymase.tracer.state.checks import check
 
 _WORTH_CHUNKS = 128
 _WIDE_CHUNK = 16
-"""For matrices. Vectors go one element at a time, since XLA makes one kernel of a scalar loop."""
+"""For matrices. Vectors go one element at a time, which needs no mask and wastes no work."""
 _LOOK_BACK = 64
 
 

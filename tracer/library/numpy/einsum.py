@@ -98,7 +98,7 @@ def _contracted(terms: list[tuple[Value, str]], output: str, dtype: DType) -> Va
 
 
 def _product(a: Value, left: str, b: Value, right: str, labels: str, dtype: DType) -> Value:
-    """Where nothing is summed it is a plain multiplication, which XLA fuses."""
+    """Where nothing is summed it is a plain multiplication, which can be fused."""
     if set(left + right) != set(labels):
         return products.contract(a, list(left), b, list(right), list(labels), dtype)
     lengths = dict(zip(left + right, a.shape + b.shape, strict=True))

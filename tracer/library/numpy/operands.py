@@ -13,7 +13,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from zymase.ir import ops
 from zymase.ir.core import Binding, Value
 from zymase.ir.errors import TraceError
-from zymase.tracer.arrays.array import Kind, TracedArray
+from zymase.tracer.arrays.array import Kind, TracedArray, result
 from zymase.tracer.arrays.conversion import (
     asarray,
     binding,
@@ -23,7 +23,7 @@ from zymase.tracer.arrays.conversion import (
     value_of,
 )
 from zymase.tracer.arrays.dispatch import unsupported
-from zymase.tracer.arrays.ufuncs import result_strides
+from zymase.tracer.arrays.ufuncs import common_shape, loop_dtypes, operand, result_strides
 from zymase.tracer.state.checks import check
 
 
@@ -122,8 +122,12 @@ def require_static_shape(holds: Any, problem: str) -> None:
 
 
 def exact_quotient(x: Any, divisor: Any) -> Any:
-    """`x / divisor`, correctly rounded. XLA would multiply by the reciprocal of a constant."""
-    return x / np.where(np.isnan(x), x, divisor)
+    """`x / divisor`, correctly rounded on every back end."""
+    operands = [asarray(x), operand(divisor)]
+    dtype = loop_dtypes(np.divide, operands, [None])[-1]
+    shape = common_shape(*map(np.shape, operands))
+    quotient = ops.ExactDivide()(*(value_of(each, dtype, shape) for each in operands))
+    return result(quotient, strides=result_strides(shape, operands))
 
 
 def corrected(value: Value, exact: Value) -> Value:

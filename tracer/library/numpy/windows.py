@@ -35,7 +35,7 @@ class Sliding(views.Step):
         count = base.shape[self.axis] - self.length + 1
         if 0 < self.length <= _MOST_SLICES:
             shifts = [ops.slice_axis(base, self.axis, n, n + count) for n in range(self.length)]
-            return ops.move_axis(ops.stack(shifts), 0, -1)  # XLA joins a leading axis faster.
+            return ops.move_axis(ops.stack(shifts), 0, -1)  # Joins contiguous blocks.
         grid = (count, self.length)
         windows = ops.take(ops.move_axis(base, self.axis, 0), ops.iota(grid) + ops.iota(grid, 1))
         return ops.move_axis(ops.move_axis(windows, 1, -1), 0, self.axis)

@@ -1,0 +1,43 @@
+"""The Python operators of `Value`. Each emits the op of the same meaning."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from zymase.ir.constants import full
+from zymase.ir.core import Operand, Value
+from zymase.ir.ops import arithmetic, logic
+from zymase.ir.ops.base import SingleOp
+
+
+def _binary(op: SingleOp, is_reflected: bool = False) -> Callable[[Value, Operand], Value]:
+    def method(self: Value, other: Operand) -> Value:
+        other = other if isinstance(other, Value) else full(self.type, other)
+        return op(other, self) if is_reflected else op(self, other)
+
+    return method
+
+
+def define_operators() -> None:
+    methods: dict[str, object] = {
+        "__neg__": lambda x: arithmetic.Negate()(x),
+        "__invert__": lambda x: logic.Not()(x),
+        "eq": _binary(logic.Compare("EQ")),
+        "ne": _binary(logic.Compare("NE")),
+    }
+    for name, op in {
+        "add": arithmetic.Add(),
+        "sub": arithmetic.Subtract(),
+        "mul": arithmetic.Multiply(),
+        "truediv": arithmetic.Divide(),
+        "and": logic.And(),
+        "or": logic.Or(),
+        "xor": logic.Xor(),
+    }.items():
+        methods |= {f"__{name}__": _binary(op), f"__r{name}__": _binary(op, is_reflected=True)}
+    methods |= {f"__{x}__": _binary(logic.Compare(x.upper())) for x in ("lt", "le", "gt", "ge")}
+    for name, method in methods.items():
+        setattr(Value, name, method)
+
+
+define_operators()

@@ -1,0 +1,62 @@
+"""The interface between the IR and the compiler that runs it.
+
+`ir/` and `tracer/` produce functions that are right on any machine. A back end takes such a
+function, with its enzyme ops expanded, through three steps: `prepare`, `lower` and `options`.
+Between the first two, checks become data flow, so no back end has to raise an exception.
+
+A back end can extend another. One that compiles loops itself would replace them with ops of its
+own in `prepare`, and leave the rest of the function to the back end that it extends.
+"""
+
+from __future__ import annotations
+
+import abc
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from zymase.ir import ops
+from zymase.ir.core import Function
+from zymase.ir.passes.status import Failures, thread_status
+from zymase.ir.types import Array
+
+
+class Lowered(NamedTuple):
+    run: Callable[..., list[Any]]
+    """Maps `(*constants, *arguments)` to the results. jax can trace it."""
+    constants: list[Array]
+    """The constants that are too large to embed in the code. The caller passes them to `run`."""
+
+
+class Build(NamedTuple):
+    """Everything that it takes to compile a function and to interpret what it returns."""
+
+    function: Function
+    """What was lowered. If there are `failures`, its last result is the status."""
+    lowered: Lowered
+    options: dict[str, str]
+    failures: Failures
+    notifies: bool
+    """Whether the caller must wait for effects that no result depends on, such as printing."""
+
+
+class Backend(abc.ABC):
+    name: str
+    """What to call the compiler in a progress message."""
+
+    @abc.abstractmethod
+    def prepare(self, function: Function) -> Function:
+        """Rewrite the IR to work around this compiler's faults and to suit its optimiser."""
+
+    @abc.abstractmethod
+    def lower(self, function: Function) -> Lowered:
+        """Translate a prepared function that has no checks left."""
+
+    @abc.abstractmethod
+    def options(self, function: Function) -> dict[str, str]:
+        """The compiler options that suit a prepared function."""
+
+    def build(self, function: Function) -> Build:
+        """Take a function without enzyme ops through all the steps."""
+        function, failures = thread_status(self.prepare(function))
+        notifies = function.contains(ops.Notify)
+        return Build(function, self.lower(function), self.options(function), failures, notifies)

@@ -1,0 +1,44 @@
+"""The XLA back end, and the order of its passes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from zymase.ir.core import Function
+from zymase.ir.pipeline import Pipeline
+from zymase.runtime.backend import Backend, Lowered
+from zymase.runtime.devices import Device
+from zymase.runtime.xla import lowering
+from zymase.runtime.xla.branches import write_in_first_arms
+from zymase.runtime.xla.cpu import tuning
+from zymase.runtime.xla.quotients import keep_quotients_exact
+from zymase.runtime.xla.swaps import unroll_swaps
+
+
+@dataclass(frozen=True)
+class XLA(Backend):
+    name = "XLA"
+    device: Device | None = None
+    """None if it is not known where the program will run."""
+    optimize: bool = True
+    """If false, `prepare` runs only the passes that keep values right."""
+
+    @property
+    def _is_cpu(self) -> bool:
+        return self.device is not None and self.device.platform == "cpu"
+
+    def prepare(self, function: Function) -> Function:
+        passes = [keep_quotients_exact]
+        if self.optimize:
+            passes += [
+                write_in_first_arms,
+                *(tuning.passes() if self._is_cpu else ()),
+                unroll_swaps,
+            ]
+        return Pipeline(tuple(passes))(function)
+
+    def lower(self, function: Function) -> Lowered:
+        return lowering.lower_function(function)
+
+    def options(self, function: Function) -> dict[str, str]:
+        return tuning.compiler_options(function, self.device) if self._is_cpu else {}
