@@ -66,7 +66,7 @@ def _write(text: str, file: str) -> None:
 
 def _awaits_enzyme(function: Function) -> bool:
     kinds = ops.EnzymeOp | ops.IgnoreDerivatives | Custom
-    return any(isinstance(each.op, kinds) for each in function.walk())
+    return function.contains(kinds)
 
 
 def _run(options: argparse.Namespace, name: str) -> None:

@@ -2,42 +2,27 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from zymase.ir import ops
+from zymase.ir.analysis.integers import Affine, Integers
+from zymase.ir.analysis.uses import Uses
 from zymase.ir.builder import Environment
 from zymase.ir.constants import index_constant
-from zymase.ir.core import Function, Instruction, Value
+from zymase.ir.core import Instruction, Value
 from zymase.ir.types import Shape
-
-_LOOK_BACK = 16
 
 
 class Line(NamedTuple):
-    """A start that is `offset + stride * trip`."""
+    """A start that is `base + stride * trip`, where `base` is affine in the loop's invariants."""
 
-    offset: int
-    stride: int
-
-
-def _line(x: Value, trip: Value | None, depth: int = _LOOK_BACK) -> Line | None:
-    if x is trip or x.constant is not None:
-        return Line(0, 1) if x.constant is None else Line(int(x.constant), 0)
-    if not depth or not isinstance(x.op, ops.Add | ops.Subtract | ops.Multiply | ops.Negate):
-        return None
-    lines = [_line(operand, trip, depth - 1) for operand in x.operands]
-    match x.op, lines:
-        case ops.Negate(), [Line(a, b)]:
-            return Line(-a, -b)
-        case ops.Add(), [Line(a, b), Line(c, d)]:
-            return Line(a + c, b + d)
-        case ops.Subtract(), [Line(a, b), Line(c, d)]:
-            return Line(a - c, b - d)
-        case ops.Multiply(), [Line(a, b), Line(c, d)] if not (b and d):
-            return Line(a * c, a * d + b * c)
-    return None
+    base: Affine
+    stride: int = 0
+    wraps: bool = False
+    """Whether it is taken modulo the axis's length, as an index that may be negative is."""
 
 
 @dataclass(frozen=True)
@@ -61,10 +46,29 @@ class Tile:
         assert isinstance(line, Line)
         return axis, line
 
+    @property
+    def is_disjoint(self) -> bool:
+        """Whether no two trips touch the same element."""
+        pairs = zip(self.starts, self.sizes, strict=True)
+        return any(isinstance(x, Line) and abs(x.stride) >= size for x, size in pairs)
+
+    @property
+    def slides(self) -> bool:
+        """Whether the tiles of consecutive trips lie along one axis, in a block."""
+        wraps = any(isinstance(start, Line) and start.wraps for start in self.starts)
+        return len(self.moving_axes) == 1 and not wraps
+
+    @property
+    def is_strided(self) -> bool:
+        """Whether those tiles make up a strided slice: they abut, or have a size of one."""
+        return self.slides and self.sizes[self.motion[0]] in (1, abs(self.motion[1].stride))
+
     def at(self, outer: Environment, trip: Value) -> list[Value]:
         """The starts. `outer` has what stands for the body's invariants."""
         return [
-            outer[start] if isinstance(start, Value) else trip * start.stride + start.offset
+            outer[start]
+            if isinstance(start, Value)
+            else trip * start.stride + start.base.emit(outer)
             for start in self.starts
         ]
 
@@ -79,8 +83,28 @@ class Tile:
         axis = self.motion[0]
         return [n for n in self.sizes[:axis] if n > 1], [n for n in self.sizes[axis:] if n > 1]
 
+    def points(self, x: Value, outer: Environment, first: Value, count: int) -> Value:
+        """The tiles of `count` trips from `first` on, as the points of a gather or a scatter."""
+        depth = 1 + max(n for n, size in enumerate(self.sizes) if size != x.shape[n])
+        grid, columns = (count, *self.sizes[:depth]), []
+        for axis, start in enumerate(self.at(outer, first)[:depth]):
+            line, length = self.starts[axis], x.shape[axis]
+            if isinstance(line, Value):
+                start = ops.minimum(ops.maximum(start, 0), length - self.sizes[axis])
+                line = Line(Affine(0))
+            elif line.wraps:  # Now less than one turn is left, in either direction.
+                start = ops.Remainder()(start, index_constant(length))
+                start = ops.select(start < 0, start + length, start)
+            at = ops.broadcast_to(start, grid) + ops.iota(grid, 0) * line.stride
+            if line.wraps:
+                at = ops.select(at < 0, at + length, ops.select(at < length, at, at - length))
+            columns.append(at + ops.iota(grid, axis + 1))
+        return ops.stack(columns, len(grid))
+
     def read(self, x: Value, outer: Environment, first: Value, count: int) -> Value:
         """The tiles of `count` trips from `first` on, along a new leading axis."""
+        if not self.slides:
+            return ops.Gather()(x, self.points(x, outer, first, count))
         (axis, line), (starts, sizes) = self.motion, self._block(outer, first, count)
         block, size, step = ops.DynamicSlice(sizes)(x, *starts), self.sizes[axis], abs(line.stride)
         if size != step:
@@ -93,8 +117,10 @@ class Tile:
         return tiles if line.stride > 0 else ops.Reverse((0,))(tiles)
 
     def write(self, x: Value, tiles: Value, outer: Environment, first: Value) -> Value:
-        """The inverse of `read`, for tiles that abut or that have a size of one."""
+        """The inverse of `read`, for disjoint tiles."""
         count = tiles.shape[0]
+        if not self.is_strided:
+            return ops.ScatterSet()(x, tiles, self.points(x, outer, first, count))
         (axis, line), (starts, sizes) = self.motion, self._block(outer, first, count)
         before, after = self._long_sizes()
         tiles = ops.reshape(tiles, (count, *before, *after))
@@ -110,23 +136,52 @@ class Tile:
 
 
 class Accesses:
-    """How the body of a loop reads and writes windows. `trips` bounds the number of trips."""
+    """How the body of a loop reads and writes windows.
 
-    def __init__(self, loop: ops.Loop, trips: int | None) -> None:
-        self.body: Function = loop.body
-        self._trip = self.body.parameters[0] if isinstance(loop, ops.For) and trips else None
-        self._last = (trips or 1) - 1
+    Without a number of `trips`, only windows that stay in one place are found. `integers` is the
+    analysis of the body.
+    """
+
+    def __init__(self, loop: ops.Loop, integers: Integers, trips: int = 0) -> None:
+        self.body, self.uses = loop.body, Uses(loop.body)
         self.invariants = set(self.body.parameters[loop.state.stop :])
-        self.readers: dict[Value, list[Instruction]] = {}
-        for instruction in self.body.instructions:
-            for operand in dict.fromkeys(instruction.operands):
-                self.readers.setdefault(operand, []).append(instruction)
+        self._trip = self.body.parameters[0] if trips else None
+        self._integers, self._trips = integers, trips
+
+    @functools.cached_property
+    def _checked(self) -> Integers:
+        """What is known on a trip that passes its checks."""
+        integers = self._integers.copy()
+        for op, operands, _, _ in self.body.instructions:
+            if isinstance(op, ops.Check):
+                integers.assume(operands[0])
+        return integers
+
+    def _line(self, start: Value, size: int, length: int) -> Line | None:
+        """None unless the start is affine, and the window is known to fit without clamping."""
+        low, high = self._integers.bounds(start)
+        form, wraps = self._integers.affine(start), False
+        if low < 0 or high > length - size or not self._is_affine(form):
+            if size > 1 or not self._trips:
+                return None
+            low, high = self._checked.bounds(start)
+            form, wraps = self._integers.affine(self._checked.unwrapped(start, length)), True
+        stride = form.terms.get(self._trip, 0) if self._trip is not None else 0
+        if low < 0 or high > length - size or not self._is_affine(form):
+            return None
+        if abs(stride) * (self._trips - 1) >= length or (wraps and not stride):
+            return None
+        base = {x: n for x, n in form.terms.items() if x is not self._trip}
+        return Line(Affine(form.offset, base), stride, wraps)
+
+    def _is_affine(self, form: Affine) -> bool:
+        return all(x is self._trip or x in self.invariants for x in form.terms)
 
     def tile(self, instruction: Instruction) -> Tile | None:
         """The window of its first operand that a slice or an update touches."""
         op, operands, results, _ = instruction
         if isinstance(op, ops.Slice) and set(op.strides) == {1}:
-            return Tile(tuple(Line(start, 0) for start in op.starts), results[0].shape)
+            return Tile(tuple(Line(Affine(start)) for start in op.starts), results[0].shape)
         if isinstance(op, ops.DynamicSlice):
             given, sizes = operands[1:], op.sizes
         elif isinstance(op, ops.DynamicUpdateSlice) and operands[1] is not operands[0]:
@@ -137,9 +192,7 @@ class Accesses:
             return None
         starts: list[Line | Value] = []
         for start, size, length in zip(given, sizes, operands[0].shape, strict=True):
-            line = _line(start, self._trip)
-            ends = line and (line.offset, line.offset + line.stride * self._last)
-            if line and ends and min(ends) >= 0 and max(ends) <= length - size:  # Never clamped.
+            if line := self._line(start, size, length):
                 starts.append(line)
             elif start in self.invariants:
                 starts.append(start)
@@ -153,7 +206,7 @@ class Accesses:
         version = before
         while True:
             updates: list[Value] = []
-            for reader in self.readers.get(version, []):
+            for reader in self.uses.readers(version):
                 tile = self.tile(reader)
                 if tile is None or reader.operands[0] is not version:
                     return None
@@ -171,29 +224,30 @@ class Accesses:
         return hull, {y: _offsets(tile, hull) for y, tile in tiles.items()}
 
 
+def _gap(a: Line | Value, b: Line | Value) -> int | None:
+    """By how much one start is ahead of another, if that is constant."""
+    if isinstance(a, Value) or isinstance(b, Value) or a.wraps or b.wraps:
+        return 0 if a == b else None
+    difference = a.base - b.base
+    return None if a.stride != b.stride or difference.terms else difference.offset
+
+
 def _hull(tiles: Sequence[Tile]) -> Tile | None:
     starts, sizes = list(tiles[0].starts), list(tiles[0].sizes)
     for tile in tiles[1:]:
         for axis, (start, size) in enumerate(zip(tile.starts, tile.sizes, strict=True)):
             so_far = starts[axis]
-            if (
-                isinstance(start, Line)
-                and isinstance(so_far, Line)
-                and start.stride == so_far.stride
+            if (gap := _gap(start, so_far)) is None or (
+                isinstance(start, Value) and size != sizes[axis]
             ):
-                low = min(start.offset, so_far.offset)
-                sizes[axis] = max(start.offset + size, so_far.offset + sizes[axis]) - low
-                starts[axis] = Line(low, start.stride)
-            elif start is not so_far or size != sizes[axis]:
                 return None
+            starts[axis] = start if gap < 0 else so_far
+            sizes[axis] = max(gap + size, sizes[axis]) - min(gap, 0)
     return Tile(tuple(starts), tuple(sizes))
 
 
 def _offsets(tile: Tile, hull: Tile) -> Shape:
-    pairs = zip(tile.starts, hull.starts, strict=True)
-    return tuple(
-        a.offset - b.offset if isinstance(a, Line) and isinstance(b, Line) else 0 for a, b in pairs
-    )
+    return tuple(_gap(a, b) or 0 for a, b in zip(tile.starts, hull.starts, strict=True))
 
 
 def access_within(instruction: Instruction, operands: Sequence[Value], offsets: Shape) -> Value:

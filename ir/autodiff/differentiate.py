@@ -14,7 +14,7 @@ from zymase.ir.autodiff.reverse import pull_back
 from zymase.ir.autodiff.wide.factor import factor_out
 from zymase.ir.autodiff.wide.sweeps import Sweep
 from zymase.ir.batching import vectorize
-from zymase.ir.builder import build, inline, replay
+from zymase.ir.builder import build, inline, replay, replay_nested
 from zymase.ir.core import Function, Instruction, Value
 from zymase.ir.ops import Slot
 from zymase.ir.ops.tangent import Tangent, value_of, zeros_are_strong
@@ -36,14 +36,11 @@ def differentiate(function: Function, post_passes: Pass, structured: bool = Fals
 
 
 def _drop_markers(function: Function) -> Function:
-    def visit(instruction: Instruction, operands: list[Value]) -> Sequence[Value] | None:
-        op = instruction.op
-        if op.regions:
-            return op.with_regions(*map(_drop_markers, op.regions)).emit(*operands)
-        return operands if isinstance(op, ops.IgnoreDerivatives) else None
-
-    marked = any(isinstance(each.op, ops.IgnoreDerivatives) for each in function.walk())
-    return replay(function, visit) if marked else function
+    return replay_nested(
+        function,
+        lambda region: region.contains(ops.IgnoreDerivatives),
+        lambda each, operands: operands if isinstance(each.op, ops.IgnoreDerivatives) else None,
+    )
 
 
 class Expander:
@@ -54,7 +51,7 @@ class Expander:
         self._generated: dict[object, Function] = {}
 
     def expand(self, function: Function) -> Function:
-        if not any(isinstance(each.op, ops.EnzymeOp | ops.Call) for each in function.walk()):
+        if not function.contains(ops.EnzymeOp | ops.Call):
             return function
         if self._structured:
             function = expand_jacobians(function, self)

@@ -4,9 +4,24 @@ The rules of ops are written in terms of other ops, so the modules here refer to
 this package.
 """
 
-# ruff: noqa: F403
+# ruff: noqa: F401, F403
 from zymase.ir.constants import *
 from zymase.ir.core import Op as Op
+from zymase.ir.ops import (
+    convolution,
+    custom,
+    determinant,
+    exponential,
+    extrema,
+    factorizations,
+    foreign_rule,
+    fourier,
+    host,
+    matrices,
+    sorting,
+    special,
+    spectra,
+)
 from zymase.ir.ops.arithmetic import *
 from zymase.ir.ops.base import *
 from zymase.ir.ops.control import *

@@ -88,7 +88,7 @@ class CustomVjp(Custom):
 
 
 def lacks_forward_mode(function: Function) -> bool:
-    return any(isinstance(each.op, CustomVjp) for each in function.walk())
+    return function.contains(CustomVjp)
 
 
 @dataclass(frozen=True)

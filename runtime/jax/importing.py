@@ -136,7 +136,7 @@ class _Rule:
             derive = functools.partial(self._derive, pushes, active)
             function, _ = import_function(derive, [*arguments, *seeds], self._name, self._x64)
             function = pipeline.simplify(function)
-            is_plain = not any(isinstance(each.op, ops.Batch) for each in function.walk())
+            is_plain = not function.contains(ops.Batch)
             self._made[pushes, active] = function if is_plain else pipeline.MINIMAL(function)
         return self._made[pushes, active]
 

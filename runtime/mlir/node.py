@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol, TypeAlias, TypeVar
 
 from zymase.ir.builder import Closure, closure
 from zymase.ir.core import Function, Value
 from zymase.ir.errors import IRError
 from zymase.ir.types import TensorType
 from zymase.runtime.mlir.values import Symbol, plain, tensor_type
-
-if TYPE_CHECKING:
-    from zymase.runtime.mlir.reader import Reader
 
 Importer: TypeAlias = Callable[..., Any]
 """`(node, *operands)` to the result, or to a sequence of results. It emits our ops."""
@@ -28,6 +25,16 @@ def imports(*names: str) -> Callable[[F], F]:
         return importer
 
     return register
+
+
+class Reader(Protocol):
+    """What a node asks of the reader of its module."""
+
+    values: dict[Any, Any]
+
+    def region(self, region: Any, arguments: Sequence[Value]) -> list[Value]: ...
+
+    def function(self, name: str) -> Function: ...
 
 
 class Node:

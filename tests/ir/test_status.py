@@ -35,7 +35,7 @@ def random_function(rng, log, depth=3):
             case 0:
                 ops.Check(ValueError, message).emit(x < 0.97)
             case 1:
-                ops.Check(IndexError, message + " {} {}").emit(x > -0.97, ops.iota([4]), x)
+                ops.Check(IndexError, message + " {} {}").emit(x > -0.85, ops.iota([4]), x)
             case 2:
                 ops.Check(KeyError, message + " {}").emit(first(x) < 0.9, first(x))
             case 3:

@@ -121,7 +121,7 @@ class Program:
         finally:
             trace.close()
         self.guards = trace.guards
-        if any(isinstance(each.op, ops.Loop) for each in self.function.walk()):
+        if self.function.contains(ops.Loop):
             policy = current_policy.get()
             self.guards.require(lambda: current_policy.get() == policy, "the checkpointing policy")
         self._also_reached = self._reached(flat.nodes)

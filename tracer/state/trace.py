@@ -9,6 +9,7 @@ from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 
 from zymase.ir.analysis.contents import Computed
+from zymase.ir.analysis.integers import Integers
 from zymase.ir.builder import Builder
 from zymase.ir.core import Location, Value
 from zymase.tracer.objects.places import UNSET, Element, Place
@@ -18,7 +19,6 @@ from zymase.tracer.user_code import refusal, user_location
 
 if TYPE_CHECKING:
     from zymase.tracer.program.inputs import Inputs
-    from zymase.tracer.state.bounds import Affine
 
 T = TypeVar("T")
 
@@ -50,8 +50,7 @@ class Trace:
         self.guards = Guards()
         self.known = Computed()
         """Contents that have been computed ahead of run time."""
-        self.ranges: dict[Value, tuple[Affine, Affine]] = {}
-        """The least and the greatest value of each loop counter."""
+        self.integers = Integers()
         self.handled: list[Callable[[], Any]] = []
         """What the user's enclosing `try` statements catch."""
         self.instruction_count = self.write_count = 0
@@ -73,7 +72,7 @@ class Trace:
         if hasattr(self, "inputs"):
             self.inputs.finish()
         self.guards.finish()
-        self.known, self.ranges, self.entangled, self.advanced = Computed(), {}, {}, {}
+        self.known, self.integers, self.entangled, self.advanced = Computed(), Integers(), {}, {}
 
 
 class Change(NamedTuple):

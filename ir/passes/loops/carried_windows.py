@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 
 from zymase.ir import ops
+from zymase.ir.analysis.integers import Integers
 from zymase.ir.analysis.tiles import Accesses, Tile, access_within
 from zymase.ir.builder import Environment, inline
 from zymase.ir.constants import index_constant
@@ -18,7 +19,7 @@ rules = RuleSet()
 
 @rules(ops.For)
 def carry_only_the_window(op: ops.For, count: Value, *operands: Value) -> Sequence[Value] | None:
-    body, accesses = op.body, Accesses(op, None)
+    body, accesses = op.body, Accesses(op, Integers())
     tiles: dict[int, Tile] = {}
     places: dict[Value, Shape] = {}
     for n, (before, after) in enumerate(zip(body.parameters[op.state], body.results, strict=True)):

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from zymase.ir import ops
 from zymase.ir.analysis.activity import dependents
-from zymase.ir.analysis.blocks import block_width
+from zymase.ir.analysis.blocks import block_width, over_blocks
+from zymase.ir.analysis.integers import Integers
 from zymase.ir.analysis.tiles import Accesses, Tile, access_within
 from zymase.ir.batching import vectorize
-from zymase.ir.builder import Environment, build, inline
+from zymase.ir.builder import Environment, build, inline, replay
 from zymase.ir.constants import index_constant
 from zymase.ir.core import Function, Instruction, Value, types_of
 from zymase.ir.passes.driver import RuleSet
@@ -35,6 +37,7 @@ _REDUCTIONS: dict[type[ops.Op], type[ops.Reduce]] = {
     ops.Minimum: ops.ReduceMin,
 }
 
+Emitter = Callable[..., Sequence[Value]]
 Role = Tile | type[ops.Reduce] | None
 """State is written tile by tile, or accumulated, or only has its last value."""
 
@@ -76,18 +79,9 @@ def _runs_in_step(body: Function) -> bool:
     return len(errors) <= 1
 
 
-def _is_disjoint(tile: Tile) -> bool:
-    if len(tile.moving_axes) != 1:
-        return False
-    axis, line = tile.motion
-    return tile.sizes[axis] in (1, abs(line.stride))
-
-
 def _is_sliceable(tile: Tile) -> bool:
     """Short windows that overlap are read as shifted slices. Long ones are gathered."""
-    if len(tile.moving_axes) != 1:
-        return False
-    return _is_disjoint(tile) or tile.sizes[tile.motion[0]] <= MOST_LAYERS
+    return tile.is_strided or (tile.slides and tile.sizes[tile.motion[0]] <= MOST_LAYERS)
 
 
 @dataclass
@@ -163,12 +157,12 @@ def _neutral(x: Value, role: type[ops.Reduce] | None) -> Value:
     return ops.full(x.type, ops.identity_of(role.combiner, x.dtype) if role else 0)
 
 
-def _plan(op: ops.For, count: int) -> _Plan | None:
-    accesses, plan = Accesses(op, count), _Plan(op, [], {}, {})
+def _plan(op: ops.For, count: int, integers: Integers) -> _Plan | None:
+    accesses, plan = Accesses(op, integers, count), _Plan(op, [], {}, {})
     for before, after in zip(op.body.parameters[op.state], op.body.results, strict=True):
-        if before not in accesses.readers and before not in op.body.results:
+        if not accesses.uses.is_used(before):
             plan.roles.append(None)
-        elif (confined := accesses.confined(before, after)) and _is_disjoint(confined[0]):
+        elif (confined := accesses.confined(before, after)) and confined[0].is_disjoint:
             plan.roles.append(confined[0])
             plan.places.update(confined[1])
         elif kind := _accumulation(accesses, before, after):
@@ -197,23 +191,48 @@ def _widest(function: Function, mapped: Sequence[bool]) -> int:
     return min(LARGEST_TENSOR // max(sizes), ALL_TENSORS // sum(sizes))
 
 
-@rules(ops.For)
-def batch_independent_trips(op: ops.For, count: Value, *operands: Value) -> Sequence[Value] | None:
-    if count.constant is None or count.constant < 2 or op.policy is not None:
+def _batched(op: ops.For, operands: Sequence[Value], outer: Integers) -> Emitter | None:
+    """What emits the loop in batched form, if its trips are independent."""
+    count = operands[0].constant
+    if count is None or count < 2 or op.policy is not None or not _runs_in_step(op.body):
         return None
-    trips = int(count.constant)
-    plan = _plan(op, trips)
-    if plan is None or not _runs_in_step(op.body):
+    trips = int(count)
+    if (plan := _plan(op, trips, outer.inside(op, operands))) is None:
         return None
-    state, invariants = operands[: op.state_size], operands[op.state_size :]
     widest = _widest(*plan.one_trip())
-    if widest >= trips:
-        return plan.trips(index_constant(0), trips, state, invariants)
-    if widest < _NARROWEST_BLOCK:
-        return None
-    width = block_width(trips, widest)
-    blocks, left = divmod(trips, width)
-    after = ops.for_loop(
-        index_constant(blocks), lambda n, *now: plan.trips(n * width, width, now, invariants), state
-    )
-    return plan.trips(index_constant(trips - left), left, after, invariants) if left else after
+
+    def emit(*given: Value) -> Sequence[Value]:
+        block = functools.partial(plan.trips, invariants=given[op.state.stop :])
+        if widest >= trips:
+            return block(index_constant(0), trips, given[op.state])
+        return over_blocks(trips, block_width(trips, widest), block, given[op.state])
+
+    return emit if widest >= min(trips, _NARROWEST_BLOCK) else None
+
+
+def _with_inner_loops_batched(op: ops.Op, operands: Sequence[Value], outer: Integers) -> ops.Op:
+    """Only the ranges of the outer counters show that an index such as `10 * i + j` is in bounds."""
+    if not isinstance(op, ops.Loop | ops.If) or not any(x.contains(ops.For) for x in op.regions):
+        return op
+    integers, emitters = outer.inside(op, operands), dict[int, Emitter]()
+    for each in (each for region in op.regions for each in region.instructions):
+        inner, given = each.op, each.operands
+        if isinstance(inner, ops.For) and COUNTER in types_of(given[inner.state.stop :]):
+            if emit := _batched(inner, given, integers):
+                emitters[id(each)] = emit
+                continue
+        if (new := _with_inner_loops_batched(inner, given, integers)) is not inner:
+            emitters[id(each)] = new.emit
+
+    def visit(instruction: Instruction, given: list[Value]) -> Sequence[Value] | None:
+        return emitters[id(instruction)](*given) if id(instruction) in emitters else None
+
+    return op.map_regions(lambda region: replay(region, visit)) if emitters else op
+
+
+@rules(ops.For)
+def batch_independent_trips(op: ops.For, *operands: Value) -> Sequence[Value] | None:
+    if emit := _batched(op, operands, integers := Integers()):
+        return emit(*operands)
+    nest = _with_inner_loops_batched(op, operands, integers)
+    return None if nest is op else nest.emit(*operands)

@@ -48,7 +48,7 @@ def _written(op: ops.If) -> tuple[dict[int, int], set[Value]] | None:
             acts = kind.has_effects and not isinstance(kind, ops.Check)
             if acts or kind.regions or not kind.evaluable:
                 return None
-            is_window = isinstance(kind, ops.Slice | ops.DynamicSlice | ops.Gather)
+            is_window = isinstance(kind, ops.Extract)
             touched = (
                 operands[1:] if updates.intersection(results) else (*operands[is_window:], *results)
             )
@@ -103,7 +103,7 @@ def _with_cheaper_branches(function: Function) -> Function:
         changed |= results is not None or op != old
         return op.emit(*operands) if results is None else results
 
-    if not any(isinstance(each.op, ops.If) for each in function.instructions):
+    if not function.contains(ops.If):
         return function
     flatter = replay(function, visit)
     return flatter if changed else function

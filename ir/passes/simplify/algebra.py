@@ -20,9 +20,11 @@ def empty_results(op: ops.Op, *operands: Value) -> Sequence[Value] | None:
     return None if any(type.size for type in types) else [ops.zeros(type) for type in types]
 
 
-@rules(ops.Add, ops.Multiply, ops.Maximum, ops.Minimum, ops.And, ops.Or, ops.Xor)
+@rules(ops.Binary)
 def commute(op: ops.Binary, a: Value, b: Value) -> Value | Sequence[Value] | None:
     """Constants go to the right, and `b * a` is the `a * b` that is there already."""
+    if not op.commutative:
+        return None
     if a.constant is not None and b.constant is None:
         return op(b, a)
     return current_builder().emitted(op, (b, a))

@@ -15,7 +15,6 @@ rules = RuleSet()
 
 _LOOK_BACK = 8
 _LARGEST_EXPANDED_POWER = 16
-_REARRANGING = (ops.Reshape, ops.Transpose, ops.BroadcastInDim, ops.Slice)
 
 
 @rules(ops.Power)
@@ -52,7 +51,7 @@ def _is_kinked(x: Value, depth: int) -> bool:
         case Value(ops.Multiply() | ops.Divide(), [a, b]) if depth and x.dtype.kind == "f":
             scaled = isinstance(x.op, ops.Multiply) and _is_scale(a) and _is_kinked(b, depth - 1)
             return scaled or (_is_scale(b) and _is_kinked(a, depth - 1))
-        case Value(op, [source]) if depth and isinstance(op, (ops.Negate, *_REARRANGING)):
+        case Value(ops.Negate() | ops.View(), [source]) if depth:
             return _is_kinked(source, depth - 1)
     return False
 
@@ -89,9 +88,8 @@ def is_nonnegative(x: Value, depth: int = _LOOK_BACK) -> bool:
         case Value(ops.DotGeneral(contracting, batching), [a, b]) if a is b:
             paired = contracting[0] == contracting[1] and batching[0] == batching[1]
             return paired and len(contracting[0]) + len(batching[0]) == a.ndim
-    keeps_sign = (ops.Add, ops.Multiply, ops.ReduceSum, ops.Convert, *_REARRANGING)
-    if depth and isinstance(x.op, keeps_sign):
-        return all(is_nonnegative(operand, depth - 1) for operand in x.operands)
+        case Value(ops.Add() | ops.Multiply() | ops.ReduceSum() | ops.Convert() | ops.View()):
+            return depth > 0 and all(is_nonnegative(operand, depth - 1) for operand in x.operands)
     if depth and isinstance(x.op, ops.Divide) and x.operands[1].splat is not None:
         return bool(x.operands[1].splat > 0) and is_nonnegative(x.operands[0], depth - 1)
     return False

@@ -9,7 +9,7 @@ import functools
 import operator
 
 from zymase.ir import ops
-from zymase.ir.analysis.accesses import mapped_axes
+from zymase.ir.analysis.accesses import is_static_read, mapped_axes
 from zymase.ir.analysis.blocks import compute_block
 from zymase.ir.core import Value
 from zymase.ir.passes.driver import RuleSet
@@ -24,7 +24,7 @@ _LOOK_BACK = 10
 
 def _sources(x: Value, axis: int) -> list[tuple[Value, int]]:
     """The operands with their layers' axis, if `x` only rearranges or combines those layers."""
-    is_light = isinstance(x.op, ops.Elementwise | ops.Transpose | ops.Slice | ops.Reshape)
+    is_light = isinstance(x.op, ops.Elementwise) or is_static_read(x)
     axes = mapped_axes(x, axis) if is_light else None
     return [(y, n) for y, n in zip(x.operands, axes or (), strict=False) if n is not None]
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from zymase.ir import ops
 from zymase.ir.analysis.activity import dependents
+from zymase.ir.analysis.integers import Integers
 from zymase.ir.builder import closure, inline
 from zymase.ir.core import Function, Value
 from zymase.ir.errors import IRError
@@ -29,12 +30,9 @@ class _Counter(NamedTuple):
 
 def _step(before: Value, after: Value) -> int:
     """Zero unless `after` is `before` plus a constant."""
-    match after:
-        case Value(ops.Add(), [a, b]) if before in (a, b):
-            return int((b if a is before else a).splat or 0)
-        case Value(ops.Subtract(), [a, b]) if a is before:
-            return -int(b.splat or 0)
-    return 0
+    form = Integers().affine(after)
+    is_small = abs(form.offset) <= np.iinfo(before.dtype).max
+    return form.offset if form.terms == {before: 1} and is_small else 0
 
 
 def _find_counter(loop: ops.While) -> _Counter | None:

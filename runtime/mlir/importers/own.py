@@ -8,8 +8,6 @@ from __future__ import annotations
 import builtins
 import dataclasses
 import functools
-import importlib
-import pkgutil
 import string
 from collections.abc import Iterator
 from typing import Any, NoReturn
@@ -31,9 +29,6 @@ _ERRORS = {
 
 @functools.cache
 def op_classes() -> list[type[ops.Op]]:
-    for module in pkgutil.iter_modules(ops.__path__):
-        importlib.import_module(f"{ops.__name__}.{module.name}")
-
     def descendants(cls: type[ops.Op]) -> Iterator[type[ops.Op]]:
         for subclass in cls.__subclasses__():
             yield subclass

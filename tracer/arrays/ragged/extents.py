@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from zymase.ir import ops
+from zymase.ir.analysis.integers import origin
 from zymase.ir.constants import index_constant
 from zymase.ir.core import Value
 from zymase.ir.types import INDEX
-from zymase.tracer.state.bounds import affine, declare, origin
+from zymase.tracer.state.bounds import affine, declare, excess
 
 ZERO, ONE = index_constant(0), index_constant(1)
 
@@ -28,7 +29,7 @@ def times(a: Value, step: Value) -> Value:
 
 def at_most(a: Value | int, b: Value | int) -> bool:
     """Whether `a <= b` can be proved."""
-    return (affine(a) - affine(b)).greatest() <= 0
+    return excess(a, b) <= 0
 
 
 def equal(a: Value | int, b: Value | int) -> bool:

@@ -21,8 +21,9 @@ from zymase.tracer.arrays.ragged.extents import (
     smaller,
 )
 from zymase.tracer.arrays.views import Span
-from zymase.tracer.state.bounds import affine, bounds, declare
+from zymase.tracer.state.bounds import affine, bounds, declare, excess
 from zymase.tracer.state.checks import check
+from zymase.tracer.state.trace import current_trace
 
 Limit = int | Value | None
 
@@ -96,8 +97,11 @@ def _reach(start: Limit, stop: Limit, backwards: bool, size: int) -> int:
     if start is None or stop is None:
         return size
     low, high = (stop, start) if backwards else (start, stop)
+    least, most = current_trace().integers.extremes(affine(high) - affine(low))
+    if least >= 0:  # If only `high` has wrapped around, the slice is empty.
+        return min(most, size)
     if at_most(0, high) or at_most(low, high) or at_most(low, -1):
-        return min(max((affine(high) - affine(low)).greatest(), 0), size)
+        return min(max(excess(high, low), 0), size)
     return size
 
 

@@ -36,7 +36,7 @@ from zymase.tracer.python.control.forms import (
 )
 from zymase.tracer.python.control.growing import GrowingList
 from zymase.tracer.python.control.identities import Identities
-from zymase.tracer.state.bounds import declare
+from zymase.tracer.state.bounds import affine
 from zymase.tracer.state.draws import Repeat
 from zymase.tracer.state.trace import Purpose, Region, current_region
 from zymase.tracer.user_code import refusal
@@ -163,7 +163,8 @@ class RolledLoop:
         entries = [x for _, x in leaves]
         with Region(Purpose.ROLLED if self._optional else Purpose.LOOP) as region:
             trip = region.parameter(COUNTER)
-            declare(trip, 0, 2**40 if self._count is None else self._last_trip(outer))
+            count = affine(2**40 if self._count is None else self._count)
+            region.trace.integers.declare_counter(trip, count)
             given = {key: region.parameter(x.get().type) for key, x in self._storages.items()}
             parameters = region.parameters(form.type for form, _ in leaves)
             placeholders = [
@@ -244,11 +245,6 @@ class RolledLoop:
             trace.growing = growing
         if contents != list(map(_contents, nodes)):
             raise refusal("the loop both changes an object and rebinds its name. Do only one")
-
-    def _last_trip(self, outer: Region) -> Value:
-        assert self._count is not None
-        with outer.resumed():
-            return self._count - 1
 
     def _exit(self, carried: _Carried) -> Any:
         place = carried.place
