@@ -146,12 +146,12 @@ class Accesses:
         self.body, self.uses = loop.body, Uses(loop.body)
         self.invariants = set(self.body.parameters[loop.state.stop :])
         self._trip = self.body.parameters[0] if trips else None
-        self._integers, self._trips = integers, trips
+        self._known, self._integers, self._trips = integers, integers.copy(), trips
 
     @functools.cached_property
     def _checked(self) -> Integers:
         """What is known on a trip that passes its checks."""
-        integers = self._integers.copy()
+        integers = self._known.copy()
         for op, operands, _, _ in self.body.instructions:
             if isinstance(op, ops.Check):
                 integers.assume(operands[0])

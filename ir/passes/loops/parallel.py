@@ -211,7 +211,7 @@ def _batched(op: ops.For, operands: Sequence[Value], outer: Integers) -> Emitter
 
 
 def _with_inner_loops_batched(op: ops.Op, operands: Sequence[Value], outer: Integers) -> ops.Op:
-    """Only the ranges of the outer counters show that an index such as `10 * i + j` is in bounds."""
+    """An index such as `10 * i + j` is only known to be in bounds from the outer counter."""
     if not isinstance(op, ops.Loop | ops.If) or not any(x.contains(ops.For) for x in op.regions):
         return op
     integers, emitters = outer.inside(op, operands), dict[int, Emitter]()

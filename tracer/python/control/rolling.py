@@ -159,7 +159,7 @@ class RolledLoop:
 
     def _pass(self) -> _Body | None:
         """Trace the body on what is known to be carried. None if that proves too little."""
-        outer, leaves = current_region(), self._leaves()
+        leaves = self._leaves()
         entries = [x for _, x in leaves]
         with Region(Purpose.ROLLED if self._optional else Purpose.LOOP) as region:
             trip = region.parameter(COUNTER)
