@@ -37,7 +37,7 @@ from zymase.tracer.derivatives.linearization import (
 from zymase.tracer.jit.compiled import call_compiled, require_callable
 from zymase.tracer.objects import tree
 from zymase.tracer.objects.containers import container_of
-from zymase.tracer.python.hooks import calls
+from zymase.tracer.python import calls
 from zymase.tracer.state.trace import current_region
 
 

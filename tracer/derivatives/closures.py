@@ -7,7 +7,7 @@ from typing import Any
 
 from zymase.tracer.objects.containers import Walked
 from zymase.tracer.objects.places import UNSET, variables_of
-from zymase.tracer.python.hooks.calls import call
+from zymase.tracer.python.calls import call
 from zymase.tracer.rewrite.rewriting import rewritten
 from zymase.tracer.rewrite.syntax import HOOKS
 from zymase.tracer.state.trace import active_region

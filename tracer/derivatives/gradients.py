@@ -23,7 +23,7 @@ from zymase.tracer.derivatives.linearization import (
 )
 from zymase.tracer.jit.compiled import call_compiled, require_callable, transformed
 from zymase.tracer.objects import tree
-from zymase.tracer.python.hooks import calls
+from zymase.tracer.python import calls
 
 Argnums: TypeAlias = int | tuple[int, ...]
 

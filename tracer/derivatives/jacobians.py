@@ -26,7 +26,7 @@ from zymase.tracer.derivatives.gradients import (
 from zymase.tracer.derivatives.linearization import bad_activity, differentiable
 from zymase.tracer.jit.compiled import transformed
 from zymase.tracer.objects import tree
-from zymase.tracer.python.hooks import calls
+from zymase.tracer.python import calls
 from zymase.tracer.state.checks import check
 
 Blocks = dict[tuple[int, int], Value]

@@ -13,7 +13,7 @@ from zymase.tracer.callees.callee import Callee
 from zymase.tracer.derivatives.linearization import Arrays
 from zymase.tracer.jit.compiled import call_compiled, name_of, require_callable, transformed
 from zymase.tracer.objects import tree
-from zymase.tracer.python.hooks import calls
+from zymase.tracer.python import calls
 from zymase.tracer.state.trace import Region
 from zymase.tracer.user_code import located, refusal
 

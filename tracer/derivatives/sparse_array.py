@@ -12,7 +12,7 @@ from zymase.ir.analysis.sparsity.sets import Pattern
 from zymase.ir.types import Array, Shape
 from zymase.tracer.arrays.array import TracedArray
 from zymase.tracer.arrays.conversion import asarray, is_traced
-from zymase.tracer.library.scipy.sparse_products import entries_times
+from zymase.tracer.library.scipy.sparse import entries_times
 from zymase.tracer.objects import containers
 from zymase.tracer.user_code import refusal
 

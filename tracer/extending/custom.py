@@ -19,7 +19,7 @@ from zymase.tracer.derivatives.linearization import Arrays, bad_activity
 from zymase.tracer.extending import operands
 from zymase.tracer.jit.compiled import name_of, require_callable
 from zymase.tracer.objects import tree
-from zymase.tracer.python.hooks import calls
+from zymase.tracer.python import calls
 from zymase.tracer.user_code import is_library, located, refusal
 
 P = ParamSpec("P")

@@ -25,7 +25,7 @@ from zymase.tracer.derivatives.linearization import bad_activity
 from zymase.tracer.extending import operands
 from zymase.tracer.jit.compiled import name_of, require_callable
 from zymase.tracer.objects import tree
-from zymase.tracer.python.hooks import calls
+from zymase.tracer.python import calls
 
 F = TypeVar("F", bound=Callable[..., Any])
 _ANALYSIS_BUDGET = 3e7

@@ -25,8 +25,8 @@ from zymase.tracer.jit.cache import MAX_SIGNATURES, Cache
 from zymase.tracer.jit.compiled import entry_point, name_of, require_callable, showing_users_frames
 from zymase.tracer.jit.concrete import ConcreteArray
 from zymase.tracer.objects import tree
+from zymase.tracer.python import calls
 from zymase.tracer.python.control.emission import current_policy
-from zymase.tracer.python.hooks import calls
 from zymase.tracer.state.trace import current_region, current_trace
 from zymase.tracer.user_code import located, refusal
 

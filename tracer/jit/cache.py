@@ -15,7 +15,7 @@ from zymase.tracer.jit.shortcuts import Shortcut, make_shortcut, no_shortcut
 from zymase.tracer.objects import tree
 from zymase.tracer.objects.places import Place
 from zymase.tracer.program.program import Program, flatten_call, trace_call
-from zymase.tracer.python.hooks import calls
+from zymase.tracer.python import calls
 from zymase.tracer.state.guards import signature
 from zymase.tracer.state.trace import active_region
 from zymase.tracer.user_code import user_stack_level

@@ -4,7 +4,7 @@ import importlib
 import pkgutil
 
 from zymase.tracer.library import numpy, scipy  # noqa: F401
-from zymase.tracer.library.scipy import sparse_products  # noqa: F401
+from zymase.tracer.library.scipy import sparse  # noqa: F401
 
 for _module in pkgutil.walk_packages(numpy.__path__, f"{numpy.__name__}."):
     importlib.import_module(_module.name)

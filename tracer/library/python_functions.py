@@ -17,8 +17,9 @@ from zymase.ir.core import Binding
 from zymase.tracer.arrays import conversion, dispatch
 from zymase.tracer.arrays.array import Kind, TracedArray
 from zymase.tracer.arrays.conversion import asarray, holds_traced, is_traced, is_weak
+from zymase.tracer.python import calls
 from zymase.tracer.python.control import branches, forms
-from zymase.tracer.python.hooks import access, calls, operations, text
+from zymase.tracer.python.hooks import access, operations, text
 from zymase.tracer.state.checks import check
 
 STAND_INS: dict[Any, Callable[..., Any]] = {}

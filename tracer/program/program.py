@@ -19,8 +19,8 @@ from zymase.tracer.program.changing import changing_places, standing_in
 from zymase.tracer.program.inputs import Inputs
 from zymase.tracer.program.outcome import Outcome
 from zymase.tracer.program.overlap import Overlap, find_overlaps
+from zymase.tracer.python import calls
 from zymase.tracer.python.control.emission import current_policy
-from zymase.tracer.python.hooks import calls
 from zymase.tracer.state.draws import make_draws
 from zymase.tracer.state.guards import Guards, same
 from zymase.tracer.state.trace import Purpose, Region, Trace, leak

@@ -3,6 +3,7 @@
 # ruff: noqa: F401
 
 from zymase.ir.errors import TraceError as Refusal
+from zymase.tracer.python.calls import resolve
 from zymase.tracer.python.control.branches import (
     both,
     branch,
@@ -12,7 +13,6 @@ from zymase.tracer.python.control.branches import (
     truth,
     unless,
 )
-from zymase.tracer.python.control.comprehensions import consumed, each, listed
 from zymase.tracer.python.control.iteration import over
 from zymase.tracer.python.control.jumps import jump, returned, settled
 from zymase.tracer.python.control.loops import for_, while_
@@ -25,7 +25,7 @@ from zymase.tracer.python.hooks.access import (
     made,
     updating,
 )
-from zymase.tracer.python.hooks.calls import resolve
+from zymase.tracer.python.hooks.comprehensions import consumed, each, listed
 from zymase.tracer.python.hooks.operations import binary, chained, compared, in_place, unary
 from zymase.tracer.python.hooks.scopes import (
     catching,

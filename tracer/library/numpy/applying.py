@@ -18,7 +18,7 @@ from zymase.tracer.arrays.dispatch import implements
 from zymase.tracer.library.numpy.creation import zeros
 from zymase.tracer.library.numpy.operands import as_array, fresh, laid_out_like
 from zymase.tracer.library.numpy.ranges import indices
-from zymase.tracer.python.hooks import calls
+from zymase.tracer.python import calls
 from zymase.tracer.rewrite.rewriting import rewritten
 
 

@@ -26,7 +26,8 @@ from zymase.tracer.callees.callee import Callee, parameter_like
 from zymase.tracer.library.numpy.operands import as_array, fresh, require
 from zymase.tracer.library.numpy.ragged.elementwise import on_lanes
 from zymase.tracer.private.scipy import family_method
-from zymase.tracer.python.hooks import access, calls
+from zymase.tracer.python import calls
+from zymase.tracer.python.hooks import access
 from zymase.tracer.rewrite.rewriting import rewritten
 from zymase.tracer.state.trace import Region
 

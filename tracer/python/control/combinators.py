@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from zymase.tracer.python import calls
 from zymase.tracer.python.control.branches import choose
 from zymase.tracer.python.control.loops import while_
-from zymase.tracer.python.hooks import access, calls
+from zymase.tracer.python.hooks import access
 
 T = TypeVar("T")
 

@@ -16,8 +16,9 @@ from zymase.tracer.arrays import conversion
 from zymase.tracer.arrays.array import Kind, TracedArray
 from zymase.tracer.arrays.conversion import is_traced
 from zymase.tracer.objects import tree
+from zymase.tracer.python import calls
 from zymase.tracer.python.control import aliases
-from zymase.tracer.python.hooks import access, calls
+from zymase.tracer.python.hooks import access
 from zymase.tracer.state.bounds import affine, bounds
 from zymase.tracer.state.checks import check
 from zymase.tracer.state.trace import Purpose, active_region, current_region

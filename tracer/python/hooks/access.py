@@ -24,9 +24,10 @@ from zymase.tracer.objects.places import (
     Whole,
     attribute_place,
 )
+from zymase.tracer.python import calls
 from zymase.tracer.python.control import branches, forms, iteration, iterators
 from zymase.tracer.python.control.growing import GrowingList
-from zymase.tracer.python.hooks import calls, operations
+from zymase.tracer.python.hooks import operations
 from zymase.tracer.state.trace import Region, active_region, current_region
 from zymase.tracer.user_code import is_library
 

@@ -8,12 +8,13 @@ from collections.abc import Callable
 from typing import Any
 
 from zymase.tracer.arrays import conversion
-from zymase.tracer.library.scipy.sparse_products import is_sparse, sparse_matmul
+from zymase.tracer.library.scipy.sparse import is_sparse, sparse_matmul
 from zymase.tracer.objects.places import MUTABLE_COLLECTIONS, Whole
+from zymase.tracer.python import calls
 from zymase.tracer.python.control import branches
 from zymase.tracer.python.control.aliases import is_array
 from zymase.tracer.python.control.growing import AppendOnlyList, GrowingList
-from zymase.tracer.python.hooks import access, calls, text
+from zymase.tracer.python.hooks import access, text
 from zymase.tracer.state.trace import active_region, current_trace
 from zymase.tracer.state.watching import watch_everything
 from zymase.tracer.user_code import refusal

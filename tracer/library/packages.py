@@ -24,8 +24,9 @@ from zymase.tracer.library.random import generators as randomness
 from zymase.tracer.objects import tree
 from zymase.tracer.objects.places import MUTABLE_COLLECTIONS, Whole, attribute_place
 from zymase.tracer.private.numpy import GLOBAL_RANDOM_STATE
+from zymase.tracer.python import calls
 from zymase.tracer.python.control.iterators import is_iterator
-from zymase.tracer.python.hooks import access, calls, scopes, text
+from zymase.tracer.python.hooks import access, scopes, text
 from zymase.tracer.rewrite.rewriting import rewritten
 from zymase.tracer.state.trace import current_region
 from zymase.tracer.state.watching import CHANGING_MODULES, RANDOM_SOURCES, watch_everything

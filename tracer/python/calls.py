@@ -10,8 +10,9 @@ from collections.abc import Callable
 from typing import Any
 
 from zymase.tracer.arrays import conversion
+from zymase.tracer.library import packages as library_calls
 from zymase.tracer.objects.places import UNSET
-from zymase.tracer.python.hooks import access, library_calls
+from zymase.tracer.python.hooks import access
 from zymase.tracer.rewrite.rewriting import rewritten
 from zymase.tracer.state.trace import Region, active_region
 from zymase.tracer.state.watching import watch_everything, watch_function

@@ -7,8 +7,9 @@ from collections.abc import Callable
 from typing import Any
 
 from zymase.tracer.objects.places import Variable
+from zymase.tracer.python import calls
 from zymase.tracer.python.control.loops import for_
-from zymase.tracer.python.hooks import access, calls, operations
+from zymase.tracer.python.hooks import access, operations
 from zymase.tracer.state.trace import current_region, within_compile
 
 Step = Callable[[Any], None]
