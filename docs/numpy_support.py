@@ -11,7 +11,7 @@ import numpy as np
 from numpy.testing import overrides
 
 from zymase.tracer.arrays import dispatch
-from zymase.tracer.arrays.ragged.array import HANDLERS
+from zymase.tracer.arrays.registry import STAND_INS, Use
 
 PAGE = Path(__file__).with_name("numpy-support.md")
 MARK = "<!-- The rest of this page is written by `python docs/numpy_support.py`. -->\n"
@@ -73,7 +73,7 @@ def measured():
 
 
 def missing():
-    return sorted(name for name, f in measured().items() if f not in dispatch.FUNCTIONS)
+    return sorted(name for name, f in measured().items() if f not in STAND_INS[Use.TRACED])
 
 
 def topic_of(name, function):
@@ -83,7 +83,7 @@ def topic_of(name, function):
         return "Ufuncs" if isinstance(function, np.ufunc) else "Types"
     if name in VARIABLE_LENGTH:
         return "Variable length"
-    module = dispatch.FUNCTIONS[function].__module__.rpartition(".")[2]
+    module = STAND_INS[Use.TRACED][function].__module__.rpartition(".")[2]
     return next((topic for key, topic in TOPICS.items() if module in key.split()), "Others")
 
 
@@ -93,7 +93,7 @@ def lacking_keywords(function):
         theirs = inspect.signature(function).parameters.values()
     except ValueError:
         return []
-    ours = inspect.signature(dispatch.FUNCTIONS[function]).parameters
+    ours = inspect.signature(STAND_INS[Use.TRACED][function]).parameters
     if isinstance(function, np.ufunc) or any(p.kind is p.VAR_KEYWORD for p in ours.values()):
         return []
     named = [p.name for p in theirs if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
@@ -109,7 +109,7 @@ def table(heads, rows):
 
 
 def tables():
-    supported = {name: f for name, f in public_functions().items() if f in dispatch.FUNCTIONS}
+    supported = {name: f for name, f in public_functions().items() if f in STAND_INS[Use.TRACED]}
     topics = collections.defaultdict(list)
     for name, function in supported.items():
         topics[topic_of(name, function)].append(name.rpartition(".")[2])
@@ -126,7 +126,11 @@ def tables():
     keywords = [(f"`{n}`", code(k)) for n, f in supported.items() if (k := lacking_keywords(f))]
     members = {name for name in dir(np.ndarray) if not name.startswith("_")}
     known = {*dispatch.METHODS, *dispatch.PROPERTIES, "dtype", "ndim", "shape", "size"}
-    ragged = [n for n, f in supported.items() if f in HANDLERS and not isinstance(f, np.ufunc)]
+    ragged = [
+        n
+        for n, f in supported.items()
+        if f in STAND_INS[Use.RAGGED] and not isinstance(f, np.ufunc)
+    ]
     ragged += ["corrcoef", "compress", "extract", "nonzero", "flatnonzero", "argwhere"]
     variable = (
         "These take an array whose length is known only at run time, with their common keywords: "

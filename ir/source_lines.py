@@ -8,7 +8,9 @@ from typing import Any
 
 from zymase.ir.core import Location
 
-_MARK = "\n  at "
+
+class Located(str):
+    """A message that names the user's line already."""
 
 
 def running_shell() -> Any:
@@ -23,13 +25,9 @@ def cell_name(file: str) -> str | None:
     return str(named[1]) if named else None
 
 
-def is_located(message: str) -> bool:
-    return _MARK in message
-
-
 def at_line(message: str, location: Location | None) -> str:
-    if location is None or is_located(message):
+    if location is None or isinstance(message, Located):
         return message
     source = linecache.getline(*location).strip()
     place = Location(cell_name(location.file) or location.file, location.line)
-    return f"{message}{_MARK}{place}" + (f"\n    {source}" if source else "")
+    return Located(f"{message}\n  at {place}" + (f"\n    {source}" if source else ""))

@@ -11,11 +11,12 @@ from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec, Sharding
 
 from zymase.ir.errors import ZymaseError
 from zymase.ir.types import Array, Shape
+from zymase.runtime import private
 
 Device: TypeAlias = Any
 """A `jax.Device`, for which jax has no type annotations."""
 DeviceBuffer = jax.Array
-JAX_ARRAYS = (jax.Array, jax.core.Tracer)
+JAX_ARRAYS = (jax.Array, private.Tracer)
 
 _REMEMBERED_BYTES = 4096
 

@@ -13,6 +13,7 @@ import numpy as np
 from zymase.ir import pipeline
 from zymase.ir.core import Function
 from zymase.ir.types import Array
+from zymase.runtime import private
 from zymase.runtime.backend import Backend, Build
 from zymase.runtime.devices import Device, download, find_device, result_shardings, wholly_on
 from zymase.runtime.stages import Stopwatch
@@ -104,7 +105,7 @@ class Executable:
         """Every line here is paid for on each call."""
         run = functools.partial(jitted, *self._constants) if self._constants else jitted
         to_host, checked, idle_scopes = self._to_host, self._checked, _idle_scopes
-        x64 = jax.enable_x64
+        x64 = private.x64
         single = to_host[0] if len(to_host) == 1 else None
         is_bare = single is not None and not (self._build.failures or self._build.notifies)
 

@@ -18,7 +18,7 @@ from zymase.ir.printer import print_functions
 from zymase.runtime.mlir import pipelines
 from zymase.runtime.mlir.export import portable_text
 from zymase.runtime.mlir.reader import read_module
-from zymase.runtime.mlir.source import MAX_BYTES
+from zymase.runtime.mlir.source import MAX_BYTES, SourceError
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -94,8 +94,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except OSError as error:
         problem = f"{error.filename or '<stdout>'}: {error.strerror}"
     except ZymaseError as error:
-        is_placed = str(error).startswith((f"{name}:", "--passes:"))
-        problem = str(error) if is_placed else f"{name}: {error}"
+        problem = str(error) if isinstance(error, SourceError) else f"{name}: {error}"
     except (MemoryError, RecursionError):
         problem = f"{name}: the module is too large or too deeply nested to transform"
     except KeyboardInterrupt:

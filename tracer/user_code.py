@@ -8,11 +8,12 @@ import sys
 import sysconfig
 import traceback
 from types import FrameType, TracebackType
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from zymase.ir.core import Location
 from zymase.ir.errors import TraceError, ZymaseError
 from zymase.ir.source_lines import at_line
+from zymase.tracer.private.cpython import frame_at
 
 E = TypeVar("E", bound=BaseException)
 
@@ -38,7 +39,7 @@ def _is_ours(frame: FrameType) -> bool:
 
 def user_location() -> Location | None:
     """The innermost line of the user's that is running."""
-    frame: FrameType | None = sys._getframe(1)
+    frame: FrameType | None = frame_at(1)
     while frame is not None and _is_ours(frame):
         frame = frame.f_back
     return frame and Location(frame.f_code.co_filename, frame.f_lineno)
@@ -46,7 +47,7 @@ def user_location() -> Location | None:
 
 def user_stack_level() -> int:
     """The `stacklevel` at which a warning from the caller names the user's line."""
-    level, frame = 1, sys._getframe(1)
+    level, frame = 1, frame_at(1)
     while frame.f_back is not None and _is_ours(frame):
         level, frame = level + 1, frame.f_back
     return level
@@ -59,6 +60,12 @@ def raised_at(error: BaseException) -> Location | None:
     if lines and isinstance(error, RecursionError):
         return statistics.mode(lines)
     return lines[-1] if lines else None
+
+
+def is_raised_by_us(error: BaseException) -> bool:
+    """Whether the innermost frame of the traceback is in zymase."""
+    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+    return str(frame.f_globals.get("__name__")).startswith("zymase.")
 
 
 def located(error: E, location: Location | None = None) -> E:
@@ -95,3 +102,13 @@ def for_user(error: Exception) -> Exception:
     for entry in reversed(shown):
         trimmed = TracebackType(trimmed, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)
     return error.with_traceback(trimmed)
+
+
+def public_name(function: Any) -> str:
+    """The dotted name of a function as the user would write it, without private modules."""
+    owner = getattr(function, "__self__", None) or getattr(function, "__objclass__", None)
+    name = getattr(function, "__name__", type(function).__name__)
+    if prefix := getattr(owner, "__name__", None):
+        return f"{prefix}.{name}"
+    module = (getattr(function, "__module__", None) or "").partition("._")[0]
+    return f"{module}.{getattr(function, '__qualname__', name)}".lstrip(".")

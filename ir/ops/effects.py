@@ -10,6 +10,7 @@ import numpy as np
 
 from zymase.ir import ops
 from zymase.ir.core import Op, Value
+from zymase.ir.source_lines import Located
 from zymase.ir.types import BOOL, Array, TensorType
 
 
@@ -55,7 +56,7 @@ class Check(Effect):
     def exception(self, details: Sequence[Any]) -> BaseException:
         """The error, made without running a constructor whose signature is unknown."""
         error = self.error.__new__(self.error)
-        error.args = (self.message.format(*details),)
+        error.args = (Located(self.message.format(*details)),)
         return error
 
     def run(self, *arrays: Array) -> Sequence[Any]:

@@ -11,7 +11,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jax.extend.core import Primitive
-from jax.interpreters import ad, batching, mlir
 
 from zymase.ir import ops, pipeline
 from zymase.ir.builder import build, inline
@@ -19,7 +18,9 @@ from zymase.ir.core import Function, Value
 from zymase.ir.errors import ZymaseError
 from zymase.ir.ops import Activity
 from zymase.ir.types import TensorType
+from zymase.runtime import private
 from zymase.runtime.executable import executable_for
+from zymase.runtime.private import ad, batching, mlir
 from zymase.runtime.xla.backend import XLA
 
 Flags = tuple[bool, ...]
@@ -32,7 +33,7 @@ _call.multiple_results = True
 
 def call(function: Function, arguments: Sequence[Any]) -> list[Any]:
     """Arguments and results have 64 bits only if jax's configuration allows it."""
-    function = _in_jax_dtypes(function, bool(jax.config.read("jax_enable_x64")))
+    function = _in_jax_dtypes(function, bool(private.x64.value))
     pairs = zip(arguments, function.parameters, strict=True)
     return _bind(function, [jnp.asarray(x, parameter.dtype) for x, parameter in pairs])
 
@@ -53,7 +54,7 @@ def _in_jax_dtypes(function: Function, x64: bool) -> Function:
 
 
 def _shapes(*_: Any, function: Function, origin: Origin) -> list[Any]:
-    return [jax.core.ShapedArray(*type) for type in function.result_types]
+    return [private.ShapedArray(*type) for type in function.result_types]
 
 
 def _run(*arguments: Any, function: Function, origin: Origin) -> list[Any]:

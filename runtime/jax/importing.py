@@ -13,6 +13,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jax.extend import core
 
@@ -20,6 +21,8 @@ from zymase.ir import ops, pipeline
 from zymase.ir.core import Function, Value
 from zymase.ir.ops.foreign_rule import ForeignRule
 from zymase.ir.passes.dead_code import remove_dead_code
+from zymase.ir.types import TensorType
+from zymase.runtime import private
 from zymase.runtime.mlir.node import Node
 from zymase.runtime.mlir.reader import read_main
 
@@ -33,6 +36,27 @@ _SPECIAL = "asin acos atan asinh acosh atanh sinh cosh erf erfc erf_inv lgamma d
 _OURS = {name: f"chlo.{name}" for name in _SPECIAL.split()}
 _OURS["stop_gradient"] = ops.IgnoreDerivatives.name
 """The primitives that we have an op for, but that jax may lower to an approximation."""
+
+
+flatten_pytree, unflatten_pytree = jax.tree.flatten, jax.tree.unflatten
+
+
+def import_call(
+    fn: Callable[..., Any], inputs: Sequence[tuple[TensorType, bool]], name: str
+) -> tuple[Function, Callable[[Sequence[Any]], Any]]:
+    """`fn` on inputs of these types, flagged if weak, and what packs its results as `fn` does.
+
+    Code that is given single precision runs with jax's default of 32 bits, which it may rely on.
+    """
+    widths = {np.finfo(x.dtype).bits for x, is_weak in inputs if x.inexact and not is_weak}
+    x64 = bool(private.x64.value) or not widths or 64 in widths
+    with jax.enable_x64(x64):
+        examples = [
+            jax.ShapeDtypeStruct(x.shape, jax.dtypes.canonicalize_dtype(x.dtype), weak_type=is_weak)
+            for x, is_weak in inputs
+        ]
+    function, shapes = import_function(fn, examples, name, x64)
+    return function, functools.partial(jax.tree.unflatten, jax.tree.structure(shapes))
 
 
 def import_function(

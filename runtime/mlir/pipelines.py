@@ -18,6 +18,7 @@ from zymase.ir.passes.driver import RuleSet, rewrite
 from zymase.ir.passes.loops import duplicates
 from zymase.ir.passes.needed import compute_needed_parts
 from zymase.ir.passes.simplify import algebra, layout, products, smooth, windows
+from zymase.runtime.mlir.source import SourceError
 
 DEFAULT = "optimize"
 
@@ -66,7 +67,7 @@ def parse(text: str, column: int = 1) -> list[tuple[str, Pass]]:
     steps, position = [], 0
 
     def error(problem: str) -> ZymaseError:
-        return ZymaseError(f"--passes:1:{column + position}: {problem}")
+        return SourceError(f"--passes:1:{column + position}: {problem}")
 
     while text[position:].strip():
         if (found := _STEP.match(text, position)) is None:

@@ -15,9 +15,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from jax.extend.mlir import ir
-from jax.interpreters import mlir
 
 from zymase.ir.errors import IRError
+from zymase.runtime.private import mlir
 
 MAX_BYTES = 2**30
 MAX_BRACKETS = 256

@@ -3,6 +3,7 @@
 from zymase.ir.errors import ActivityError, IRError, TraceError, ZymaseError
 from zymase.ir.ops import Binomial, Periodic
 from zymase.tracer.arrays.array import TracedArray
+from zymase.tracer.arrays.device import ConcreteArray
 from zymase.tracer.derivatives.activities import (
     Active,
     BatchDuplicated,
@@ -33,7 +34,7 @@ from zymase.tracer.inspect.inspection import Module, code_hlo, code_xla
 from zymase.tracer.inspect.magic import load_ipython_extension as load_ipython_extension
 from zymase.tracer.interop.foreign import from_jax, from_stablehlo, to_jax, to_stablehlo
 from zymase.tracer.jit.compiled import compile
-from zymase.tracer.jit.concrete import ConcreteArray, to_device, to_numpy
+from zymase.tracer.jit.concrete import to_device, to_numpy
 from zymase.tracer.python.control.combinators import cond, while_loop
 from zymase.tracer.python.control.emission import checkpointing
 from zymase.tracer.state.trace import within_autodiff, within_compile

@@ -13,7 +13,9 @@ import scipy.stats  # noqa: F401
 from test_vocabulary import GROUPS, call_all
 
 from zymase.tracer.arrays import dispatch
+from zymase.tracer.arrays.registry import STAND_INS, Use, load_deferred
 from zymase.tracer.inspect.inspection import traced
+from zymase.tracer.user_code import public_name
 
 script = types.SimpleNamespace(
     **runpy.run_path(Path(__file__).parents[2] / "docs/numpy_support.py")
@@ -56,16 +58,16 @@ def noting(registry, reached, running):
 
 
 def test_every_registered_function_has_a_case():
-    dispatch.load_deferred()
+    load_deferred()
     reached, running = set(), []
     with (
-        noting(dispatch.FUNCTIONS, reached, running),
+        noting(STAND_INS[Use.TRACED], reached, running),
         noting(dispatch.PROPERTIES, reached, running),
     ):
         for case in GROUPS:
             traced(call_all, ([(case.function, case.fresh_arguments())],), {})
     assert not set(dispatch.PROPERTIES) - reached
     missed = [
-        dispatch.name_of(function) for function in dispatch.FUNCTIONS if function not in reached
+        public_name(function) for function in STAND_INS[Use.TRACED] if function not in reached
     ]
     assert not missed, " ".join(missed)

@@ -21,7 +21,7 @@ LAYERS = """
     runtime.private runtime.stages runtime.backend runtime.devices runtime.xla runtime.executable
     runtime.mlir runtime.jax runtime.opt
 
-    tracer.jit tracer.derivatives tracer.extending tracer.interop tracer.inspect
+    tracer.jit tracer.derivatives tracer.extending tracer.inspect tracer.interop
 """.split()
 """From the bottom up. A module is in the layer with the longest name that it starts with."""
 

@@ -9,14 +9,16 @@ import numpy as np
 from zymase.ir import ops
 from zymase.tracer.arrays import dispatch
 from zymase.tracer.arrays.array import ArrayBase, Kind, TracedArray
-from zymase.tracer.arrays.conversion import asarray, is_weak
+from zymase.tracer.arrays.constants import is_weak
+from zymase.tracer.arrays.conversion import asarray
 from zymase.tracer.state.bounds import bounds
 from zymase.tracer.state.checks import check
+from zymase.tracer.state.trace import current_trace
 
 _ARRAY_LIKE = (ArrayBase, np.ndarray, np.generic, int, float, complex, list, tuple, range)
 _LOGICAL = (np.bitwise_and, np.bitwise_or, np.bitwise_xor)
 _GROWING = (np.multiply, np.power, np.left_shift)
-OUTGROWN = (
+_OUTGROWN = (
     "a Python integer that is computed at run time has outgrown 64 bits. "
     "Use a float, or np.int64 if it should wrap around"
 )
@@ -92,4 +94,5 @@ def _check_no_overflow(ufunc: np.ufunc, numbers: list[TracedArray], result: Trac
         return
     a, b = _converted(numbers, np.float64)
     estimate = a * 2.0**b if ufunc is np.left_shift else ufunc(a, b)
-    check(ops.Abs()(estimate.value) < 2.0**63, OverflowError, OUTGROWN)
+    if op := check(ops.Abs()(estimate.value) < 2.0**63, OverflowError, _OUTGROWN):
+        current_trace().overflow_checks.add(op)

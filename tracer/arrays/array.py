@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import enum
-import functools
 import math
-import operator
-from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from zymase.ir import ops
 from zymase.ir.core import Binding, Value
 from zymase.ir.types import Array, DType, Shape, TensorType
-from zymase.tracer.arrays import conversion, dispatch, indexing, layout, operators, views
-from zymase.tracer.arrays.storage import Storage
-from zymase.tracer.user_code import located
+from zymase.tracer.arrays import layout, views
+from zymase.tracer.objects import tree
+from zymase.tracer.objects.places import Place
+from zymase.tracer.state.trace import active_region, current_region, is_visible, leak
+from zymase.tracer.user_code import located, refusal
 
 
 class Kind(enum.Enum):
@@ -35,74 +36,105 @@ def as_kind(data: Array, kind: Kind) -> Any:
 PYTHON_TYPES: dict[str, type] = {"b": bool, "i": int, "f": float, "c": complex}
 
 
-if TYPE_CHECKING:
+class Alias(NamedTuple):
+    """After `y = a if test else b`, the storage of `y` is `a` where the test held."""
 
-    def _operator(self: Any, *others: Any) -> Any: ...
+    condition: Value | None
+    """None if the two may share memory in a way that cannot be followed."""
+    array: TracedArray
+    """A view of the other storage's own memory: aliases are never followed further."""
+    seen: Value
+    first: Value
+    """What the other storage and this one held when this one was made."""
+
+
+class Storage:
+    __slots__ = ("held", "birthplace", "aliases", "reads")
+
+    def __init__(self, value: Value) -> None:
+        self.held = value
+        self.birthplace = active_region.get()
+        self.aliases: tuple[Alias, ...] = ()
+        self.reads = 0
+
+    def read(self) -> Value:
+        value = self._own()
+        for condition, array, seen, first in self.aliases:
+            theirs = array.storage._own()
+            if condition is None:
+                if theirs is not seen:
+                    raise _uncertain_alias()
+            elif theirs is not seen or self.held is not first:
+                value = ops.select(condition, views.read_through(theirs, array.steps), value)
+        return value
+
+    def write(self, value: Value) -> None:
+        region = current_region()
+        region.assign(Contents(self), value)
+        for condition, array, *_ in self.aliases:
+            if condition is None:
+                raise _uncertain_alias()
+            theirs = array.storage._own()
+            chosen = ops.select(condition, value, views.read_through(theirs, array.steps))
+            region.assign(Contents(array.storage), views.write_through(theirs, array.steps, chosen))
+
+    def _own(self) -> Value:
+        self.reads += 1
+        if not is_visible(self.held):
+            raise leak()
+        return self.held
+
+
+class Contents(Place):
+    owner: Storage
+
+    def get(self) -> Value:
+        return self.owner.held
+
+    def set(self, value: Value) -> None:
+        self.owner.held = value
+
+    def __str__(self) -> str:
+        return "an array"
+
+
+def _uncertain_alias() -> Exception:
+    return refusal(
+        "an array was written to in place, and whether it shares memory with another depends on "
+        "a traced branch or loop. Where the name is bound in that branch or loop, bind a `.copy()`"
+    )
+
+
+def extends(base: type) -> Callable[[type], None]:
+    """Give `base` the methods of the decorated class.
+
+    An array's class sits below the code that implements its operations, so that code adds them.
+    """
+
+    def add(extension: type) -> None:
+        for name, member in vars(extension).items():
+            if hasattr(member, "__get__") and name not in ("__dict__", "__weakref__"):
+                setattr(base, name, member)
+
+    return add
 
 
 class ArrayBase:
-    """The protocols by which Python and NumPy hand an operation to the tracer."""
+    """Any traced value. Its operators and NumPy's protocols are added by `arrays.protocols`."""
 
     __slots__ = ()
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        return dispatch.call(
-            ufunc if method == "__call__" else getattr(ufunc, method), inputs, options
-        )
+    if TYPE_CHECKING:
 
-    def __array_function__(
-        self, function: Any, types: Any, arguments: tuple[Any, ...], options: Mapping[str, Any]
-    ) -> Any:
-        return dispatch.call(function, arguments, options)
+        def __getattr__(self, name: str) -> Any: ...
+        def _any(self, *others: Any, **options: Any) -> Any: ...
 
-    def __array_namespace__(self, *, api_version: str | None = None) -> Any:
-        return np
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        """Read-only unless copied, since a write to it would not reach the traced array."""
-        data = np.array(conversion.contents(self, "a plain ndarray"), dtype)
-        data.flags.writeable = bool(copy)
-        return data
-
-    def __getattr__(self, name: str) -> Any:
-        return dispatch.attribute(self, name)
-
-    def __getitem__(self, key: Any) -> Any:
-        return indexing.get_item(self, key)
-
-    def __setitem__(self, key: Any, value: Any) -> None:
-        indexing.set_item(self, key, value)
-
-    def __contains__(self, item: Any) -> bool:
-        return bool(np.any(self == item))
-
-    def __bool__(self) -> bool:
-        return bool(conversion.contents(self, "a Python bool"))
-
-    if TYPE_CHECKING:  # `operators.install` adds these.
-        __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __neg__ = _operator
-        __truediv__ = __rtruediv__ = __floordiv__ = __rfloordiv__ = __mod__ = __rmod__ = _operator
-        __pow__ = __rpow__ = __matmul__ = __rmatmul__ = __abs__ = __invert__ = _operator
-        __and__ = __rand__ = __or__ = __ror__ = __xor__ = __lshift__ = __rshift__ = _operator
-        __lt__ = __le__ = __gt__ = __ge__ = __eq__ = __ne__ = _operator
-
-    def __copy__(self) -> Any:
-        return self.copy("K")
-
-    def __deepcopy__(self, memo: Any) -> Any:
-        return self.copy("K")
-
-
-operators.install(ArrayBase)
-
-
-def _assignable(name: str) -> Any:
-    """An attribute that is a view, so that assigning to it writes to the array."""
-
-    def write(self: ArrayBase, value: Any) -> None:
-        dispatch.attribute(self, name)[...] = value
-
-    return property(lambda self: dispatch.attribute(self, name), write)
+        __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __neg__ = _any
+        __truediv__ = __rtruediv__ = __floordiv__ = __rfloordiv__ = __mod__ = __rmod__ = _any
+        __pow__ = __rpow__ = __matmul__ = __rmatmul__ = __abs__ = __invert__ = _any
+        __and__ = __rand__ = __or__ = __ror__ = __xor__ = __lshift__ = __rshift__ = _any
+        __lt__ = __le__ = __gt__ = __ge__ = __eq__ = __ne__ = __array__ = _any
+        __getitem__ = __setitem__ = __index__ = __int__ = __float__ = _any
 
 
 class TracedArray(ArrayBase):
@@ -176,10 +208,6 @@ class TracedArray(ArrayBase):
     def shape(self) -> Shape:
         return self.type.shape
 
-    @shape.setter
-    def shape(self, shape: Any) -> None:
-        conversion.reshape_in_place(self, shape)
-
     @property
     def dtype(self) -> DType:
         return self.type.dtype
@@ -202,37 +230,11 @@ class TracedArray(ArrayBase):
             raise TypeError("iteration over a 0-d array")
         return map(self.__getitem__, range(self.shape[0]))
 
-    real = _assignable("real")
-    imag = _assignable("imag")
-    flat = _assignable("flat")
-
     def __repr__(self) -> str:
         return f"TracedArray({self.dtype}[{', '.join(map(str, self.shape))}])"
 
-    # Conversions that need the contents
 
-    def _as(self, convert: Callable[[Any], Any], what: str) -> Any:
-        return convert(conversion.contents(self, what))
-
-    def __index__(self) -> int:
-        if self.dtype.kind not in "iu" and (self.kind, self.dtype.kind) != (Kind.WEAK, "b"):
-            raise TypeError(f"a value of dtype {self.dtype} cannot be interpreted as an integer")
-        return operator.index(conversion.contents(self, "a Python int"))
-
-    __int__ = functools.partialmethod(_as, int, "a Python int")
-    __float__ = functools.partialmethod(_as, float, "a Python float")
-    __complex__ = functools.partialmethod(_as, complex, "a Python complex")
-
-    def __str__(self) -> str:
-        return conversion.text(self, "")
-
-    def __format__(self, spec: str) -> str:
-        return conversion.text(self, spec)
-
-    def __hash__(self) -> int:
-        if self.kind is Kind.ARRAY:
-            raise TypeError("unhashable type: 'numpy.ndarray'")
-        return hash(conversion.contents(self, "a dictionary key"))
+tree.ARRAY_TYPES[ArrayBase] = tree.ArrayType(("shape", "dtype"), lambda x: x.kind is Kind.ARRAY)
 
 
 def result(value: Value, strides: layout.Strides | None = None) -> TracedArray:

@@ -12,78 +12,29 @@ from numpy.typing import DTypeLike
 from zymase.ir import ops
 from zymase.ir.analysis.contents import contents as evaluate
 from zymase.ir.core import Binding, Value
-from zymase.ir.types import ELEMENT_NAMES, Array, DType, Shape
+from zymase.ir.types import Array, DType, Shape
 from zymase.tracer.arrays import array as arrays
 from zymase.tracer.arrays import views
-from zymase.tracer.objects.places import Attribute
+from zymase.tracer.arrays.constants import from_constant, is_weak, supported
+from zymase.tracer.arrays.inputs import current_inputs
+from zymase.tracer.objects import tree
 from zymase.tracer.state import bounds
 from zymase.tracer.state.checks import check
-from zymase.tracer.state.trace import active_region, current_region, current_trace
+from zymase.tracer.state.trace import current_trace
 from zymase.tracer.user_code import refusal
-
-PYTHON_NUMBERS = (bool, int, float, complex)
 
 
 def is_traced(x: object) -> TypeGuard[arrays.ArrayBase]:
     return issubclass(type(x), arrays.ArrayBase)
 
 
-def is_weak(x: object) -> bool:
-    """Whether `x` is a Python number, or stands for one."""
-    if isinstance(x, arrays.TracedArray):
-        return x.kind is arrays.Kind.WEAK
-    return isinstance(x, PYTHON_NUMBERS) and not isinstance(x, np.generic)
-
-
 def traced_within(x: object) -> Iterable[arrays.ArrayBase]:
     """The traced values in `x` and in the lists, tuples, dicts and slices that it nests."""
-    if is_traced(x):
-        yield x
-    elif isinstance(x, list | tuple | dict | slice):
-        parts = (x.start, x.stop, x.step) if isinstance(x, slice) else x
-        for item in parts.values() if isinstance(parts, dict) else parts:
-            if type(item) not in PYTHON_NUMBERS:
-                yield from traced_within(item)
+    return tree.instances(x, arrays.ArrayBase)
 
 
 def holds_traced(x: object) -> bool:
     return any(True for _ in traced_within(x))
-
-
-def supported(dtype: DTypeLike | None) -> DType:
-    found = np.dtype(dtype).newbyteorder("=")
-    if found not in ELEMENT_NAMES:
-        raise refusal(
-            f"arrays of dtype {found} cannot be compiled. "
-            "Convert to bool, an integer type, float16 to float64, or complex64 or complex128"
-        )
-    return np.dtype(found.str)
-
-
-def require_plain(data: Array) -> None:
-    if type(data) is not np.ndarray and not isinstance(data, np.memmap):
-        raise refusal(
-            f"{type(data).__name__} is a subclass of ndarray with rules of its own, which compiled "
-            "code cannot follow. Pass `np.asarray(x)`, and a mask as an array of its own"
-        )
-
-
-def strides_of(data: Array) -> tuple[int, ...] | None:
-    return None if data.flags.c_contiguous else tuple(n // data.itemsize for n in data.strides)
-
-
-def from_constant(x: Any) -> arrays.TracedArray:
-    """A traced copy of an array or a number."""
-    if isinstance(x, np.ndarray):
-        require_plain(x)
-        value = ops.constant(x, supported(x.dtype))
-        return arrays.TracedArray(value, strides=strides_of(x))
-    if type(x) is int and not -(2**63) <= x < 2**63:
-        raise OverflowError("Python int too large for compiled code, whose integers have 64 bits")
-    data = np.asarray(x)
-    kind = arrays.Kind.WEAK if is_weak(x) else arrays.Kind.SCALAR
-    kind = kind if np.isscalar(x) else arrays.Kind.ARRAY
-    return arrays.TracedArray(ops.constant(data, supported(data.dtype)), kind)
 
 
 def asarray(x: Any) -> arrays.TracedArray:
@@ -94,7 +45,7 @@ def asarray(x: Any) -> arrays.TracedArray:
         fixed: arrays.TracedArray = x.with_static_shape()
         return fixed
     if isinstance(x, np.ndarray):
-        return current_trace().inputs.adopt(x)
+        return current_inputs().adopt(x)
     if isinstance(x, list | tuple) and _holds_arrays(x):
         return arrays.TracedArray(_from_sequence(x))
     return from_constant(x)
@@ -232,29 +183,11 @@ def integers(x: Any, purpose: str = "a shape") -> tuple[int, ...]:
     return tuple(map(operator.index, known)) if np.iterable(known) else (operator.index(known),)
 
 
-def text(x: arrays.TracedArray, spec: str) -> str:
-    """`format(x, spec)`."""
-    if active_region.get() is None and x.storage.held.constant is None:
-        return repr(x)
-    return format(contents(x, "text"), spec) if x.binding() == Binding.CONSTANT else repr(x)
-
-
-def reshape_in_place(x: arrays.TracedArray, shape: Any) -> None:
-    view = x.reshape(shape)
-    if view.storage is not x.storage:
-        raise AttributeError("Incompatible shape for in-place modification. Use `.reshape()`")
-    region = current_region()
-    if x.storage.birthplace is not region or region.trace.inputs.position(x) is not None:
-        raise refusal("this array's shape cannot be changed in place here. Use `x.reshape(shape)`")
-    for name in ("steps", "type", "layout"):
-        Attribute(x, name).set(getattr(view, name))
-
-
 def writable(x: Any) -> arrays.TracedArray:
     """`x` as the target of a write."""
     if not isinstance(x, np.ndarray):
         raise TypeError("return arrays must be of ArrayType")
-    if not is_traced(x) and not current_trace().inputs.follows(x):
+    if not is_traced(x) and not current_inputs().follows(x):
         raise refusal(
             "a traced value cannot be written into a plain ndarray. "
             "Make the array from a traced one, as in `np.zeros_like(x, shape=...)`"

@@ -1,11 +1,9 @@
-"""The registry of NumPy functions, and how a call finds its implementation."""
+"""Calls of NumPy functions and array methods on traced values."""
 
 from __future__ import annotations
 
 import functools
-import importlib
 import inspect
-import sys
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
@@ -13,23 +11,17 @@ import numpy as np
 
 from zymase.ir.core import Binding
 from zymase.ir.errors import TraceError
-from zymase.tracer.arrays import conversion, opaque
+from zymase.tracer.arrays import conversion, opaque, registry
+from zymase.tracer.arrays.array import TracedArray
+from zymase.tracer.arrays.registry import Use
 from zymase.tracer.private.numpy import NO_VALUE
 from zymase.tracer.state.trace import active_region
-from zymase.tracer.user_code import located
+from zymase.tracer.user_code import located, public_name
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-FUNCTIONS: dict[Any, Callable[..., Any]] = {}
-"""By the function that each stands in for. A ufunc's method is under, say, `np.ufunc.reduce`."""
 METHODS: dict[str, Callable[..., Any]] = {}
 PROPERTIES: dict[str, Callable[[Any], Any]] = {}
-CONSTRUCTORS: set[Any] = set()
-"""The functions that are traced even when no argument is, so that their results stay compact."""
-DEFERRED: dict[str, str] = {}
-"""By a library's module: our stand-ins for it, which are imported once the user has imported it."""
-OVERRIDES: dict[type, Callable[[Any, tuple[Any, ...], Mapping[str, Any]], Any]] = {}
-"""By argument type: a handler that sees a call first, and may return `NotImplemented`."""
 
 
 class Unsupported(TraceError):
@@ -48,14 +40,11 @@ def implements(*functions: Any, method: str = "", constructor: bool = False) -> 
     """
 
     def register(implementation: F) -> F:
-        for function in functions:
-            FUNCTIONS[function] = implementation
-        if constructor:
-            CONSTRUCTORS.update(functions)
+        keys = functions or (getattr(np.ndarray, method),)
+        registry.register(Use.TRACED, *keys)(implementation)
+        registry.register(Use.CONSTRUCTOR, *keys * constructor)(implementation)
         if method:
-            stand_for = functions[0] if functions else getattr(np.ndarray, method)
-            FUNCTIONS[stand_for] = implementation
-            METHODS[method] = stand_for
+            METHODS[method] = keys[0]
         return implementation
 
     return register
@@ -88,45 +77,16 @@ def _call_method(function: Any, /, *arguments: Any, **options: Any) -> Any:
     return call(function, arguments, options)
 
 
-def name_of(function: Any) -> str:
-    """As the user would spell it: without private modules."""
-    owner = getattr(function, "__self__", None) or getattr(function, "__objclass__", None)
-    name = getattr(function, "__name__", type(function).__name__)
-    if prefix := getattr(owner, "__name__", None):
-        return f"{prefix}.{name}"
-    module = (getattr(function, "__module__", None) or "").partition("._")[0]
-    return f"{module}.{getattr(function, '__qualname__', name)}".lstrip(".")
-
-
-def unbound(function: Any) -> tuple[Any, tuple[Any, ...]]:
-    """The key of `function` in the registry, and the arguments that are bound to it."""
-    owner = getattr(function, "__self__", None)
-    if isinstance(owner, np.ufunc):
-        return getattr(np.ufunc, function.__name__), (owner,)
-    return function, ()
-
-
-def load_deferred() -> None:
-    for theirs, ours in list(DEFERRED.items()):
-        if theirs in sys.modules:
-            importlib.import_module(ours)
-            DEFERRED.pop(theirs, None)
-
-
-def lookup(function: Any) -> Callable[..., Any] | None:
-    load_deferred()
-    try:
-        return FUNCTIONS.get(unbound(function)[0])
-    except TypeError:  # A callable object need not be hashable.
-        return None
-
-
 def call(function: Any, arguments: tuple[Any, ...], options: Mapping[str, Any]) -> Any:
     if active_region.get() is None:
         return opaque.call_outside_trace(function, arguments, options)
     given = {key: x for key, x in options.items() if x is not NO_VALUE and key != "like"}
-    for kind in {type(x) for x in conversion.traced_within((arguments, given))} & OVERRIDES.keys():
-        if (handled := OVERRIDES[kind](function, arguments, given)) is not NotImplemented:
+    handler = None
+    if any(type(x) is not TracedArray for x in conversion.traced_within((arguments, given))):
+        is_elementwise = isinstance(function, np.ufunc) and function.signature is None
+        handler = registry.lookup(Use.RAGGED, np.ufunc if is_elementwise else function)
+    if handler := handler or (registry.lookup(Use.SIZED, function) if arguments else None):
+        if (handled := handler(function, *arguments, **given)) is not NotImplemented:
             return handled
     try:
         return _call_registered(function, arguments, given)
@@ -137,17 +97,17 @@ def call(function: Any, arguments: tuple[Any, ...], options: Mapping[str, Any]) 
 
 
 def _call_registered(function: Any, arguments: tuple[Any, ...], options: Mapping[str, Any]) -> Any:
-    implementation = lookup(function)
+    implementation = registry.lookup(Use.TRACED, function)
     if implementation is None:
-        raise unsupported(name_of(function))
-    arguments = (*unbound(function)[1], *arguments)
+        raise unsupported(public_name(function))
+    arguments = (*registry.unbound(function)[1], *arguments)
     try:
         return implementation(*arguments, **options)
     except TypeError:
         try:
             inspect.signature(implementation).bind(*arguments, **options)
         except TypeError as mismatch:
-            raise unsupported(f"this call of {name_of(function)} ({mismatch})") from None
+            raise unsupported(f"this call of {public_name(function)} ({mismatch})") from None
         raise
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Sequence
-from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,11 +13,11 @@ from zymase.ir import ops
 from zymase.ir.core import Binding, Value
 from zymase.ir.types import INDEX, Shape, inverse, other_axes
 from zymase.tracer.arrays import array as arrays
-from zymase.tracer.arrays import conversion, dispatch, layout
+from zymase.tracer.arrays import conversion, layout
+from zymase.tracer.arrays.constants import from_constant, is_weak
 from zymase.tracer.arrays.views import Reshaped, Span, Window
 from zymase.tracer.state.bounds import affine, bounds
 from zymase.tracer.state.checks import check
-from zymase.tracer.state.trace import active_region
 
 _FEW_POINTS = 32
 _INVALID = (
@@ -273,7 +272,7 @@ def _without_masks(entries: Sequence[Any], shape: Shape) -> list[Any]:
         elif entry.binding() != Binding.CONSTANT:
             raise VariableShape
         elif entry.ndim:
-            plain += map(conversion.from_constant, np.nonzero(conversion.contents(entry, "a mask")))
+            plain += map(from_constant, np.nonzero(conversion.contents(entry, "a mask")))
         else:
             plain.append(_Picks(ops.constant(np.zeros(int(bool(entry)), INDEX))))
         axis += axes_taken(entry)
@@ -291,52 +290,9 @@ def _points(columns: list[Value]) -> Value:
     return ops.stack([ops.broadcast_to(column, grid) for column in columns], len(grid))
 
 
-def _ragged() -> ModuleType:
-    from zymase.tracer.arrays.ragged import selection  # It is built on this module.
-
-    return selection
-
-
-def _fixed_selection(x: Any, key: Any) -> Selection | None:
-    try:
-        return select(x, key) if isinstance(x, arrays.TracedArray) else None
-    except VariableShape:
-        return None
-
-
-def get_item(x: Any, key: Any) -> Any:
-    if active_region.get() is None:
-        return dispatch.call(operator.getitem, (x, key), {})
-    if x.kind is arrays.Kind.WEAK:
-        raise TypeError(f"{x.__class__.__name__!r} object is not subscriptable")
-    selection = _fixed_selection(x, key)
-    if selection is None:
-        return _ragged().get_item(x, key)
-    if selection.points is None and not selection.is_element:
-        return selection.view
-    return arrays.result(selection.read(), selection.strides)
-
-
-def set_item(x: Any, key: Any, new: Any) -> None:
-    if active_region.get() is None:
-        dispatch.call(operator.setitem, (x, key, new), {})
-        return
-    if x.kind is not arrays.Kind.ARRAY:
-        raise TypeError(f"{x.__class__.__name__!r} object does not support item assignment")
-    is_ragged = conversion.is_traced(new) and not isinstance(new, arrays.TracedArray)
-    selection = None if is_ragged else _fixed_selection(x, key)
-    if selection is None:
-        _ragged().set_item(x, key, new)
-        return
-    target = selection.view
-    is_itself = isinstance(new, arrays.TracedArray) and new.storage is target.storage
-    if not (is_itself and selection.points is None and new.steps == target.steps and x.writeable):
-        selection.write(assigned(new, x.dtype, selection.shape))
-
-
 def assigned(new: Any, dtype: np.dtype[Any], shape: Shape) -> Value:
     """The right-hand side of an assignment to elements of this dtype and shape."""
-    if conversion.is_weak(new) and isinstance(new, complex) and dtype.kind in "iuf":
+    if is_weak(new) and isinstance(new, complex) and dtype.kind in "iuf":
         raise TypeError(f"a complex number cannot be assigned to an array of {dtype}")
     if not shape and isinstance(new, np.number) and dtype.kind == "i":
         conversion.check_fits(conversion.value_of(new), dtype)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,26 +12,11 @@ from zymase.ir import ops
 from zymase.ir.builder import Builder
 from zymase.ir.types import ELEMENT_NAMES, Array
 from zymase.tracer.arrays import array as arrays
-from zymase.tracer.arrays import conversion, dispatch
+from zymase.tracer.arrays import conversion
+from zymase.tracer.arrays.constants import from_constant
+from zymase.tracer.objects.tree import mapped
 from zymase.tracer.state.trace import active_region, leak
-
-
-def mapped(function: Callable[[Any], Any], x: Any) -> Any:
-    """Apply `function` to what the lists, tuples, dicts and slices in `x` hold.
-
-    A container in which nothing changes stays the same object.
-    """
-    if type(x) is dict:
-        values = mapped(function, items := list(x.values()))
-        return x if values is items else dict(zip(x, values, strict=True))
-    if type(x) is slice:
-        return slice(*mapped(function, (x.start, x.stop, x.step)))
-    if type(x) is not list and not issubclass(type(x), tuple):
-        return function(x)
-    parts = [mapped(function, item) for item in x]
-    if all(new is old for new, old in zip(parts, x, strict=True)):
-        return x
-    return parts if type(x) is list else getattr(type(x), "_make", tuple)(parts)
+from zymase.tracer.user_code import public_name
 
 
 def known(x: Any, purpose: str) -> Any:
@@ -53,7 +38,7 @@ def call_with_contents(
     function: Any, arguments: tuple[Any, ...], options: Mapping[str, Any]
 ) -> Any:
     """What the function writes to its arguments is kept, and its arrays come back traced."""
-    purpose = f"an argument of {dispatch.name_of(function)}, which is not traced"
+    purpose = f"an argument of {public_name(function)}, which is not traced"
     lent: dict[int, tuple[Any, Array, Array]] = {}
 
     def lend(x: Any) -> Any:
@@ -73,7 +58,7 @@ def call_with_contents(
         for source, _, copy in lent.values():
             if y is copy:
                 return source
-        traced = conversion.from_constant(y)
+        traced = from_constant(y)
         # A write to it would not reach the array that it is a view of.
         traced.writeable = y.flags.writeable and not any(
             np.may_share_memory(y, copy) for *_, copy in lent.values()

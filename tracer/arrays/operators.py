@@ -39,20 +39,11 @@ UNARY: dict[str, np.ufunc] = {
 }
 
 
-def _method(ufunc: np.ufunc, form: str = "") -> Callable[..., Any]:
-    def method(*operands: Any) -> Any:
-        from zymase.tracer.arrays.arithmetic import (
-            operate,  # It needs the class that this completes.
-        )
-
-        return operate(ufunc, operands[::-1] if form == "r" else operands, in_place=form == "i")
-
-    return method
+UFUNCS = ARITHMETIC | COMPARISONS | UNARY
 
 
-def install(cls: type) -> None:
-    for name, ufunc in (ARITHMETIC | COMPARISONS | UNARY).items():
-        setattr(cls, f"__{name}__", _method(ufunc))
-    for name, ufunc in ARITHMETIC.items():
-        for form in "ri":
-            setattr(cls, f"__{form}{name}__", _method(ufunc, form))
+def install(cls: type, method: Callable[[str, str], Callable[..., Any]]) -> None:
+    """Give `cls` every operator. `method(name, form)` makes one: plain, "r" or "i"."""
+    for name in UFUNCS:
+        for form in ("", "r", "i")[: 2 if name == "divmod" else 3 if name in ARITHMETIC else 1]:
+            setattr(cls, f"__{form}{name}__", method(name, form))

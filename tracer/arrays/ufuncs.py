@@ -11,18 +11,12 @@ import numpy as np
 from zymase.ir import ops
 from zymase.ir.core import Value
 from zymase.ir.types import BOOL, DType, Shape
-from zymase.tracer.arrays import layout
+from zymase.tracer.arrays import layout, registry
 from zymase.tracer.arrays.array import PYTHON_TYPES, TracedArray, result
-from zymase.tracer.arrays.conversion import (
-    asarray,
-    is_traced,
-    is_weak,
-    supported,
-    value_of,
-    writable,
-)
-from zymase.tracer.arrays.dispatch import FUNCTIONS
+from zymase.tracer.arrays.constants import is_weak, supported
+from zymase.tracer.arrays.conversion import asarray, is_traced, value_of, writable
 from zymase.tracer.arrays.operators import COMPARISONS
+from zymase.tracer.arrays.registry import Use
 
 Kernel: TypeAlias = Callable[..., Value | tuple[Value, ...]]
 """Gets values of one shape, in the dtypes of NumPy's inner loop."""
@@ -38,7 +32,7 @@ def kernel(*ufuncs: np.ufunc) -> Callable[[K], K]:
     def register(function: K) -> K:
         for ufunc in ufuncs:
             KERNELS[ufunc] = function
-            FUNCTIONS[ufunc] = functools.partial(apply, ufunc)
+            registry.register(Use.TRACED, ufunc)(functools.partial(apply, ufunc))
         return function
 
     return register

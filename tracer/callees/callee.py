@@ -6,8 +6,7 @@ from collections.abc import Callable, Sequence
 
 from zymase.ir.core import Value
 from zymase.ir.types import TensorType
-from zymase.tracer.arrays.array import TracedArray
-from zymase.tracer.arrays.storage import Contents, Storage
+from zymase.tracer.arrays.array import Contents, Storage, TracedArray
 from zymase.tracer.objects import tree
 from zymase.tracer.state.trace import Change, Purpose, Region, current_region, differentiating
 

@@ -16,7 +16,7 @@ from zymase.ir.core import Value, types_of
 from zymase.ir.ops.custom import Final
 from zymase.ir.types import TensorType
 from zymase.tracer.arrays import conversion
-from zymase.tracer.arrays.storage import Contents
+from zymase.tracer.arrays.array import Contents
 from zymase.tracer.objects import tree
 from zymase.tracer.objects.places import Attribute
 from zymase.tracer.state.trace import Purpose, Region, active_region, current_region, within_compile

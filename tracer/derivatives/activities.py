@@ -10,10 +10,11 @@ import numpy as np
 
 from zymase.ir import ops
 from zymase.tracer.arrays.array import TracedArray
-from zymase.tracer.arrays.conversion import asarray, is_traced, is_weak
+from zymase.tracer.arrays.constants import is_weak
+from zymase.tracer.arrays.conversion import asarray, is_traced
+from zymase.tracer.arrays.device import ConcreteArray
 from zymase.tracer.derivatives.closures import OpenClosure, is_closure
 from zymase.tracer.derivatives.linearization import bad_activity
-from zymase.tracer.jit.concrete import ConcreteArray
 from zymase.tracer.objects import tree
 from zymase.tracer.objects.containers import Walked
 from zymase.tracer.state.trace import within_compile

@@ -36,7 +36,6 @@ from zymase.tracer.derivatives.linearization import (
 )
 from zymase.tracer.jit.compiled import call_compiled, require_callable
 from zymase.tracer.objects import tree
-from zymase.tracer.objects.containers import container_of
 from zymase.tracer.python import calls
 from zymase.tracer.state.trace import current_region
 
@@ -116,29 +115,12 @@ class _Argument:
                     old.write(value)
                 else:
                     new[number] = TracedArray(value, old.kind)
-            if _rebound(self.primal.structure, shadow, new) is not shadow:
+            assign = current_region().assign
+            if tree.replace_leaves(self.primal.structure, shadow, new, assign) is not shadow:
                 raise bad_activity(
                     f"the shadow of {self.label} is a number, which cannot be added to. "
                     "Use Active, or an array"
                 )
-
-
-def _rebound(structure: tree.Structure, x: Any, new: dict[int, TracedArray]) -> Any:
-    """Put the `new` leaves into `x`. Gives `x` itself unless it is immutable and had to change."""
-    if type(structure) is int:
-        return new.get(structure, x)
-    how = container_of(x)
-    if structure[0] is not tree.NODE or how is None or not new:
-        return x
-    children = dict(zip(structure[1].labels(structure[2]), structure[3], strict=True))
-    keys, old = how.take_apart(x)
-    parts = [_rebound(children[at], y, new) for at, y in zip(how.labels(keys), old, strict=True)]
-    changed = [n for n, part in enumerate(parts) if part is not old[n]]
-    if not how.mutable:
-        return how.make(keys, parts) if changed else x
-    for n in changed:
-        current_region().assign(how.places(x)[n], parts[n])
-    return x
 
 
 def _annotations(mode: Mode, f: Any, arguments: Sequence[Any]) -> tuple[Any, dict[str, Annotation]]:
@@ -299,7 +281,8 @@ def _store_primal(argument: _Argument, values: dict[int, tuple[Value, bool]]) ->
             new[number] = TracedArray(value, old.kind)
         else:
             old.write(value)
-    _rebound(argument.primal.structure, argument.annotation.x, new)
+    structure, assign = argument.primal.structure, current_region().assign
+    tree.replace_leaves(structure, argument.annotation.x, new, assign)
 
 
 def _as_given(

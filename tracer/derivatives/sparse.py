@@ -27,13 +27,15 @@ from zymase.ir.core import Binding, Value, types_of
 from zymase.ir.pipeline import optimized_sweep
 from zymase.ir.types import INDEX, Array
 from zymase.tracer.arrays.array import TracedArray
-from zymase.tracer.arrays.conversion import from_constant, known_value
+from zymase.tracer.arrays.constants import from_constant
+from zymase.tracer.arrays.conversion import known_value
+from zymase.tracer.arrays.inputs import current_inputs
 from zymase.tracer.derivatives.gradients import Argnums, Selected, as_float, checked_argnums, grad
 from zymase.tracer.derivatives.linearization import bad_activity
 from zymase.tracer.derivatives.sparse_array import Places, TracedSparseArray
 from zymase.tracer.jit.compiled import transformed
 from zymase.tracer.objects import tree
-from zymase.tracer.state.trace import current_trace, within_compile
+from zymase.tracer.state.trace import within_compile
 
 _WORTH_SPECIALISING = 0.25
 """A captured array of floats shapes the pattern if this share of it is zero."""
@@ -41,7 +43,7 @@ _WORTH_SPECIALISING = 0.25
 
 def _peeked(parameter: Value) -> Array:
     """The present contents of a captured array, without depending on them."""
-    inputs = current_trace().inputs
+    inputs = current_inputs()
     captured = dict(zip(reversed(inputs.parameters), reversed(inputs.captured), strict=False))
     return np.asarray(captured[parameter].fetch())
 

@@ -13,14 +13,17 @@ from zymase.ir import ops
 from zymase.ir.errors import TraceError
 from zymase.ir.ops.host import Callback
 from zymase.ir.types import Array, TensorType
-from zymase.tracer.arrays import conversion, opaque
+from zymase.tracer.arrays import conversion
 from zymase.tracer.arrays.array import Kind, TracedArray, as_kind
+from zymase.tracer.arrays.constants import is_weak, supported
+from zymase.tracer.arrays.device import ConcreteArray
+from zymase.tracer.arrays.inputs import current_inputs
 from zymase.tracer.extending import operands
 from zymase.tracer.extending.untraced import arrays_reached
 from zymase.tracer.jit.compiled import name_of, require_callable
-from zymase.tracer.jit.concrete import ConcreteArray
 from zymase.tracer.objects import tree
 from zymase.tracer.objects.places import Element
+from zymase.tracer.objects.tree import mapped
 from zymase.tracer.state.guards import Guards
 from zymase.tracer.state.trace import current_trace, within_compile
 from zymase.tracer.user_code import located, refusal, user_location
@@ -40,7 +43,7 @@ def _as_model(x: Any) -> Any:
 def _kind_of(model: Any) -> Kind:
     if type(model) is np.ndarray:
         return Kind.ARRAY
-    return Kind.WEAK if conversion.is_weak(model) else Kind.SCALAR
+    return Kind.WEAK if is_weak(model) else Kind.SCALAR
 
 
 class _Expected:
@@ -48,8 +51,8 @@ class _Expected:
 
     def __init__(self, result_like: Any, name: str) -> None:
         self._label = f"the result of the callback {name}"
-        self.structure, models = tree.flatten(opaque.mapped(_as_model, result_like))
-        if self.structure != (tree.ATOM, type(None), None) and not models:
+        self.structure, models = tree.flatten(mapped(_as_model, result_like))
+        if self.structure != tree.Atom(type(None), None) and not models:
             raise located(
                 TypeError(
                     "result_like must hold arrays or numbers like the results, or be None, "
@@ -57,9 +60,7 @@ class _Expected:
                 )
             )
         models = list(map(_as_model, models))
-        self.types = [
-            TensorType(np.shape(x), conversion.supported(np.result_type(x))) for x in models
-        ]
+        self.types = [TensorType(np.shape(x), supported(np.result_type(x))) for x in models]
         self.kinds = list(map(_kind_of, models))
         self._is_tuple = type(result_like) is tuple
 
@@ -98,7 +99,7 @@ class _Shared:
         scratch, trace = Guards(), current_trace()
         scratch.note(call, Element([call], 0))
         self._reached = {id(data) for data in arrays_reached(scratch, *call)}
-        self._named, self._read = trace.guards.captured, trace.inputs.captured
+        self._named, self._read = trace.guards.captured, current_inputs().captured
 
     def contents(self) -> list[bytes]:
         """For after the trace, since the function may read an array after the callback."""
@@ -118,7 +119,7 @@ def _on_copies(structure: tree.Structure, kinds: list[Kind], shared: _Shared, *d
             "only a copy. Return the new contents"
         )
     after = operands.held_by(structure, nodes)
-    own = (n for _, n in tree.paths(structure[3][0]) if type(n) is int and kinds[n] is Kind.ARRAY)
+    own = (n for n in tree.leaf_numbers(tree.parts_of(structure)[0]) if kinds[n] is Kind.ARRAY)
     same = len(before) == len(after) and all(map(operator.is_, before, after))
     if not same or any(leaves[n].tobytes() != data[n].tobytes() for n in own):
         raise TraceError(
@@ -144,7 +145,7 @@ def callback(fn: Callable[..., Any], result_like: Any, /, *args: Any, **kwargs: 
             raise
 
     if not within_compile():
-        args, kwargs = opaque.mapped(_copied, (args, kwargs))
+        args, kwargs = mapped(_copied, (args, kwargs))
         results = run(fn, *args, **kwargs)
         return tree.rebuild(expected.structure, list(map(as_kind, results, expected.kinds)))
     if current_trace().handled:

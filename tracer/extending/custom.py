@@ -12,13 +12,14 @@ import numpy as np
 from zymase.ir.builder import Closure, share_captures
 from zymase.ir.core import Value, types_of
 from zymase.ir.ops.custom import CustomJvp, CustomVjp
-from zymase.tracer.arrays import conversion, opaque
+from zymase.tracer.arrays import conversion
 from zymase.tracer.callees.parts import Definition, current_depth, for_rules, record
 from zymase.tracer.derivatives.activities import ignore_derivatives
 from zymase.tracer.derivatives.linearization import Arrays, bad_activity
 from zymase.tracer.extending import operands
 from zymase.tracer.jit.compiled import name_of, require_callable
 from zymase.tracer.objects import tree
+from zymase.tracer.objects.tree import mapped
 from zymase.tracer.python import calls
 from zymase.tracer.user_code import is_library, located, refusal
 
@@ -79,7 +80,7 @@ class _Call:
         if any(n >= len(given) for n in nondiff):
             problem = f"nondiff_argnums is {nondiff}, but {self.name} got {len(given)} arguments"
             raise bad_activity(problem)
-        self._fixed = {n: opaque.mapped(_held_constant, given[n]) for n in nondiff}
+        self._fixed = {n: mapped(_held_constant, given[n]) for n in nondiff}
         self.fixed = list(self._fixed.values())
         self.positions = [n for n in range(len(given)) if n not in nondiff]
         self.arguments = operands.taken_apart(tuple(given[n] for n in self.positions))
@@ -175,7 +176,8 @@ def _gradients(call: _Call, bwd: Any, returned: Any) -> list[Value]:
             bwd,
         )
     values = []
-    for n, part, given in zip(call.positions, call.arguments.structure[3], returned, strict=True):
+    parts = tree.parts_of(call.arguments.structure)
+    for n, part, given in zip(call.positions, parts, returned, strict=True):
         own = Arrays(part, call.arguments.leaves)
         values += operands.shadow_values(own, given, f"the gradient of argument {n} from {name}")
     return [value for value in values if value.type.inexact]

@@ -18,13 +18,13 @@ from zymase.ir.core import Function, Value, types_of
 from zymase.ir.ops import Activity
 from zymase.ir.ops.custom import Root
 from zymase.ir.types import DType, TensorType, real_dtype
-from zymase.tracer.arrays import opaque
 from zymase.tracer.arrays.array import Kind, TracedArray
 from zymase.tracer.callees.parts import Definition, current_depth, record
 from zymase.tracer.derivatives.linearization import bad_activity
 from zymase.tracer.extending import operands
 from zymase.tracer.jit.compiled import name_of, require_callable
 from zymase.tracer.objects import tree
+from zymase.tracer.objects.tree import mapped
 from zymase.tracer.python import calls
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -125,7 +125,7 @@ def _solve(residual: Any, solver: Any, args: Sequence[Any], kwargs: dict[str, An
     guess, *params = args[skipped:]
     owner = args[:skipped] if _is_method(residual) else ()
     named = _keywords_for(residual, solver, 1 + len(params), kwargs)
-    params, named = opaque.mapped(_snapshot, (params, named))
+    params, named = mapped(_snapshot, (params, named))
     starts = [(x, x.value) for x in tree.flatten(guess)[1] if isinstance(x, TracedArray)]
     returned = calls.call(solver, *args, **kwargs)
     solution = operands.taken_apart(returned)

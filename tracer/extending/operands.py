@@ -9,12 +9,13 @@ from typing import Any
 
 from zymase.ir import ops
 from zymase.ir.core import Value
-from zymase.tracer.arrays import conversion, opaque
+from zymase.tracer.arrays import conversion
 from zymase.tracer.arrays.array import TracedArray
 from zymase.tracer.derivatives.linearization import Arrays, bad_activity, like
 from zymase.tracer.objects import tree
 from zymase.tracer.objects.containers import Container, container_of
 from zymase.tracer.objects.places import UNSET, Attribute, Place, variables_of
+from zymase.tracer.objects.tree import mapped
 from zymase.tracer.rewrite.syntax import HOOKS, is_rewritten
 from zymase.tracer.state.trace import current_trace
 
@@ -58,14 +59,14 @@ class _Places(tree.Flat):
         super().__init__(self._guards.is_outside if to_keep else None)
 
     def add(self, x: Any) -> tree.Structure:
-        if id(x) in self._seen:
-            return self._seen[id(x)]
+        if id(x) in self.seen:
+            return self.seen[id(x)]
         is_outside = self._guards.is_outside(x)
         if self._to_keep and not is_outside and is_rewritten(x):
             self.know([x])
             how = _Closure(x)
             held = {place.key: self.add(place.get()) for place in how.places(x)}
-            structure = tree.NODE, how, tuple(held), tuple(held.values())
+            structure: tree.Structure = tree.Node(how, tuple(held), tuple(held.values()))
         elif self._to_keep and (owner := _collection_of(x)) is not None:
             structure = self.add(functools.partial(getattr(type(owner), x.__name__), owner))
         else:
@@ -73,7 +74,7 @@ class _Places(tree.Flat):
                 for place in kind.places(x):
                     self._guards.watch(place)
             structure = super().add(x)
-        self._seen.pop(id(x), None)
+        self.seen.pop(id(x), None)
         return structure
 
 
@@ -85,8 +86,7 @@ def _collection_of(x: Any) -> Any:
 
 def held_by(structure: tree.Structure, nodes: Sequence[Any]) -> list[Any]:
     """What the mutable nodes that were rebuilt from `structure` hold now."""
-    parts = (part for _, part in tree.paths(structure) if type(part) is not int)
-    kinds = [part[1] for part in parts if part[0] is tree.NODE and part[1].mutable]
+    kinds = [x.how for _, x in tree.paths(structure) if isinstance(x, tree.Node) and x.how.mutable]
     return [x.get() for how, node in zip(kinds, nodes, strict=True) for x in how.places(node)]
 
 
@@ -117,10 +117,9 @@ def shadow(arrays: Arrays, values: Sequence[Value | None]) -> Any:
     """Tangents shaped like `arrays`, from a value for each leaf. Integers have zeros."""
 
     def zeroed(part: tree.Structure) -> tree.Structure:
-        if type(part) is not int and part[0] is tree.NODE:
-            return (*part[:3], tuple(map(zeroed, part[3])))
-        is_integer = type(part) is not int and part[0] is tree.ATOM and part[1] in (int, bool)
-        return (tree.ATOM, int, 0) if is_integer else part
+        if isinstance(part, tree.Node):
+            return part._replace(parts=tuple(map(zeroed, part.parts)))
+        return tree.Atom(int, 0) if isinstance(part, tree.Atom) and part.is_integer else part
 
     pairs = zip(arrays.leaves, values, strict=True)
     leaves = [like(x, ops.zeros(x.type) if value is None else value) for x, value in pairs]
@@ -158,9 +157,9 @@ def primal_values(model: Arrays, given: Any, label: str) -> list[Value]:
 def shadow_values(model: Arrays, given: Any, label: str) -> list[Value]:
     """The same for a derivative, in which None and a plain 0 stand for zeros."""
     if given is None:
-        numbers = [part for _, part in tree.paths(model.structure) if type(part) is int]
+        numbers = tree.leaf_numbers(model.structure)
         return [ops.zeros(model.leaves[number].type) for number in numbers]
-    given = opaque.mapped(lambda x: 0 if x is None else x, given)
+    given = mapped(lambda x: 0 if x is None else x, given)
     return [
         ops.zeros(x.type)
         if not x.type.inexact or (type(leaf) in (int, float) and leaf == 0)

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from zymase.ir.types import Array
+from zymase.tracer.arrays.inputs import current_inputs
 from zymase.tracer.jit.compiled import name_of
 from zymase.tracer.state.guards import Guards
-from zymase.tracer.state.trace import current_trace
 from zymase.tracer.state.watching import watch_reachable
 from zymase.tracer.user_code import is_library, refusal
 
@@ -24,7 +24,7 @@ def arrays_reached(guards: Guards, fn: Any, *arguments: Any) -> list[Array]:
     """The arrays that `fn` can get to. `guards` watch the way there, installed packages aside."""
     reached, _ = watch_reachable(guards, [fn, *arguments], _is_installed)
     arrays = [x for x in reached if issubclass(type(x), np.ndarray)]
-    inputs = current_trace().inputs
+    inputs = current_inputs()
     for array in map(inputs.follow, filter(inputs.follows, arrays)):
         number = inputs.position(array)
         if number is not None and array.storage.held is not inputs.parameters[number]:

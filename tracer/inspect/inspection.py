@@ -11,11 +11,11 @@ from zymase.ir.core import Function
 from zymase.ir.printer import print_module
 from zymase.ir.verify import verify
 from zymase.runtime.executable import executable_for
+from zymase.tracer.arrays.device import ConcreteArray
 from zymase.tracer.inspect.graph import Graph
 from zymase.tracer.inspect.listing import Listing
 from zymase.tracer.inspect.steps import Steps
 from zymase.tracer.jit.compiled import name_of, require_callable, showing_users_frames
-from zymase.tracer.jit.concrete import ConcreteArray
 from zymase.tracer.program.program import Program, flatten_call, trace_call
 from zymase.tracer.state.trace import within_compile
 from zymase.tracer.user_code import located, refusal

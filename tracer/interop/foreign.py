@@ -9,7 +9,6 @@ from collections.abc import Callable, Hashable, Sequence
 from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
 
 from zymase.ir import ops, pipeline
@@ -18,13 +17,15 @@ from zymase.ir.core import Function, Instruction, Value
 from zymase.ir.types import TensorType
 from zymase.tracer.arrays import conversion, opaque
 from zymase.tracer.arrays.array import Kind, TracedArray
+from zymase.tracer.arrays.constants import from_constant, is_weak, supported
+from zymase.tracer.arrays.device import ConcreteArray
 from zymase.tracer.callees.parts import Definition, differentiated_later
 from zymase.tracer.extending.untraced import arrays_reached
 from zymase.tracer.inspect.inspection import Module, traced
 from zymase.tracer.jit.cache import MAX_SIGNATURES, Cache
 from zymase.tracer.jit.compiled import entry_point, name_of, require_callable, showing_users_frames
-from zymase.tracer.jit.concrete import ConcreteArray
 from zymase.tracer.objects import tree
+from zymase.tracer.objects.tree import mapped
 from zymase.tracer.python import calls
 from zymase.tracer.python.control.emission import current_policy
 from zymase.tracer.state.trace import current_region, current_trace
@@ -106,7 +107,7 @@ def from_jax(fn: Callable[..., Any]) -> Any:
     Arrays and floats among the arguments are traced, and all else is static. `fn` is traced
     again when a global, a closure variable or an attribute that it names has changed.
     """
-    from zymase.runtime.jax.importing import import_function
+    from zymase.runtime.jax.importing import import_call
 
     require_callable(fn, "from_jax")
     definition = Definition(function=fn)
@@ -115,33 +116,18 @@ def from_jax(fn: Callable[..., Any]) -> Any:
         arrays_reached(current_trace().guards, definition.get("function"), args, kwargs)
         leaves, rebuild, _ = _split((args, kwargs))
         arrays = [conversion.asarray(leaf) for leaf in leaves]
-        with jax.enable_x64(x64 := _needs_x64(arrays)):
-            examples = [
-                jax.ShapeDtypeStruct(
-                    x.shape, jax.dtypes.canonicalize_dtype(x.dtype), weak_type=x.kind is Kind.WEAK
-                )
-                for x in arrays
-            ]
+        examples = [(x.type, x.kind is Kind.WEAK) for x in arrays]
 
         def flat(*xs: Any) -> Any:
             positional, named = rebuild(xs)
             return fn(*positional, **named)
 
         with opaque.untraced():  # A function that was defined while tracing has hooks.
-            function, shapes = import_function(flat, examples, name_of(fn), x64)
+            function, pack = import_call(flat, examples, name_of(fn))
         pairs = zip(arrays, function.parameters, strict=True)
-        results = _traced_call(function, [ops.convert(x.value, p.dtype) for x, p in pairs])
-        return jax.tree.unflatten(jax.tree.structure(shapes), results)
+        return pack(_traced_call(function, [ops.convert(x.value, p.dtype) for x, p in pairs]))
 
     return entry_point(Cache(name_of(fn)), imported, fn)
-
-
-def _needs_x64(arrays: Sequence[TracedArray]) -> bool:
-    """Code that is given single precision runs with jax's defaults, which it may rely on."""
-    widths = {
-        np.finfo(x.dtype).bits for x in arrays if x.dtype.kind in "fc" and x.kind is not Kind.WEAK
-    }
-    return bool(jax.config.read("jax_enable_x64")) or not widths or 64 in widths
 
 
 def _split(x: Any) -> tuple[list[Any], Callable[..., Any], Hashable]:
@@ -149,13 +135,15 @@ def _split(x: Any) -> tuple[list[Any], Callable[..., Any], Hashable]:
 
     An object that jax does not look into is walked as an argument of `compile` is.
     """
-    parts, outline = jax.tree.flatten(x)
+    from zymase.runtime.jax.importing import flatten_pytree, unflatten_pytree
+
+    parts, outline = flatten_pytree(x)
     walked = [tree.flatten(part) for part in parts]
 
     def rebuild(arrays: Sequence[Any]) -> Any:
         given = iter(arrays)
         filled = [tree.rebuild(part, [next(given) for _ in leaves]) for part, leaves in walked]
-        return jax.tree.unflatten(outline, filled)
+        return unflatten_pytree(outline, filled)
 
     static = outline, *(structure for structure, _ in walked)
     return [leaf for _, leaves in walked for leaf in leaves], rebuild, static
@@ -203,9 +191,9 @@ class _Pure:
 
 
 def _input(x: Any) -> tuple[TensorType, Kind]:
-    is_weak = conversion.is_weak(x) or (getattr(x, "weak_type", False) and not np.ndim(x))
-    type = TensorType(np.shape(x), conversion.supported(getattr(x, "dtype", x.__class__)))
-    return type, Kind.WEAK if is_weak else Kind.SCALAR if isinstance(x, np.generic) else Kind.ARRAY
+    weak = is_weak(x) or (getattr(x, "weak_type", False) and not np.ndim(x))
+    type = TensorType(np.shape(x), supported(getattr(x, "dtype", x.__class__)))
+    return type, Kind.WEAK if weak else Kind.SCALAR if isinstance(x, np.generic) else Kind.ARRAY
 
 
 def _values(x: Any) -> list[Value]:
@@ -213,9 +201,9 @@ def _values(x: Any) -> list[Value]:
     structure, leaves = tree.flatten(x)
     parts = (part for _, part in tree.paths(structure))
     return [
-        conversion.value_of(leaves[part] if type(part) is int else part[2])
+        conversion.value_of(part.value if isinstance(part, tree.Atom) else leaves[part])
         for part in parts
-        if type(part) is int or (part[0] is tree.ATOM and part[1] in (int, bool))
+        if isinstance(part, int) or (isinstance(part, tree.Atom) and part.is_integer)
     ]
 
 
@@ -235,7 +223,7 @@ def to_stablehlo(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> str:
     from zymase.runtime.mlir.export import portable_text
 
     require_callable(fn, "to_stablehlo")
-    structure, leaves = tree.flatten(opaque.mapped(_apart, (args, kwargs)))
+    structure, leaves = tree.flatten(mapped(_apart, (args, kwargs)))
 
     def body(*arrays: TracedArray) -> list[Value]:
         positional, named = given = tree.rebuild(structure, arrays)
@@ -250,7 +238,7 @@ def to_stablehlo(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> str:
         return [*results, *(new for new, old in finals if new is not old)]
 
     pure = _Pure(body, [_input(leaf) for leaf in leaves], name_of(fn))
-    constants = [conversion.from_constant(data).value for data in pure.captured()]
+    constants = [from_constant(data).value for data in pure.captured()]
     types = pure.function.parameter_types[: len(leaves)]
     function = build(lambda *xs: inline(pure.function, [*xs, *constants]), types)
     return portable_text({"main": pipeline.OPTIMIZED(function)})

@@ -14,9 +14,9 @@ from zymase.tracer.jit.recompiles import Call, Reason
 from zymase.tracer.jit.shortcuts import Shortcut, make_shortcut, no_shortcut
 from zymase.tracer.objects import tree
 from zymase.tracer.objects.places import Place
+from zymase.tracer.objects.tree import signature
 from zymase.tracer.program.program import Program, flatten_call, trace_call
 from zymase.tracer.python import calls
-from zymase.tracer.state.guards import signature
 from zymase.tracer.state.trace import active_region
 from zymase.tracer.user_code import user_stack_level
 

@@ -23,8 +23,6 @@ R_co = TypeVar("R_co", covariant=True)
 
 MAX_TRANSFORMED = 32
 """How many transformed functions keep their traces after the caller has let go of them."""
-EAGER = Cache("an operation", warns=False)
-"""For single operations on device arrays."""
 
 
 class CompiledFunction(Protocol[P, R_co]):

@@ -12,8 +12,9 @@ from zymase.ir.passes.trap_nans import trap_nans
 from zymase.runtime import devices
 from zymase.runtime.executable import executable_for
 from zymase.runtime.stages import Stopwatch
-from zymase.tracer.jit.concrete import ConcreteArray
-from zymase.tracer.program.program import Program, with_stack_room
+from zymase.tracer.arrays.device import ConcreteArray
+from zymase.tracer.private.cpython import with_stack_room
+from zymase.tracer.program.program import Program
 from zymase.tracer.user_code import located
 
 

@@ -39,9 +39,12 @@ class Call:
     """A call's arguments in words, by the expression that leads to each part."""
 
     def __init__(self, structure: tree.Structure, leaves: list[Any], target: Any) -> None:
-        called, positional, keywords = structure[3]
-        names = [*_argument_names(target, positional[2]), *(key[3][0][2] for key in keywords[3])]
-        parts = [*positional[3], *(pair[3][1] for pair in keywords[3])]
+        called, positional, keywords = tree.parts_of(structure)
+        parts, pairs = [*tree.parts_of(positional)], map(tree.parts_of, tree.parts_of(keywords))
+        names = _argument_names(target, len(parts))
+        for key, part in pairs:
+            names.append(tree.rebuild(key, []))
+            parts.append(part)
         self.parts: dict[str, str] = {}
         self.leaf_names: dict[int, str] = {}
         for name, argument in [("the function", called), *zip(names, parts, strict=True)]:
@@ -51,10 +54,10 @@ class Call:
                     self.parts[path] = (
                         _leaf(leaves[part]) if first == path else f"the array {first}"
                     )
-                elif part[0] is tree.ATOM:
-                    self.parts[path] = reprlib.repr(tree.rebuild(part, []))
-                elif part[0] is tree.NODE:
-                    self.parts[path] = f"a {part[1].cls.__name__} of {len(part[3])}"
+                elif isinstance(part, tree.Atom):
+                    self.parts[path] = reprlib.repr(part.value)
+                elif isinstance(part, tree.Node):
+                    self.parts[path] = f"a {part.how.cls.__name__} of {len(part.parts)}"
 
     def since(self, earlier: Call | None) -> Reason:
         if earlier is None:

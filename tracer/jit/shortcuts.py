@@ -8,16 +8,14 @@ only ever says "the same" or gives up, in which case the general path decides.
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, TypeAlias
-
-import numpy as np
 
 from zymase.runtime.devices import remembering_upload
 from zymase.tracer.arrays.array import Kind
-from zymase.tracer.jit.concrete import ConcreteArray
 from zymase.tracer.jit.invocation import Invocation
 from zymase.tracer.objects import tree
+from zymase.tracer.objects.containers import Container
 from zymase.tracer.objects.places import UNSET, Variable
 from zymase.tracer.state.guards import same
 
@@ -57,9 +55,7 @@ class _Writer:
 
     def like(self, name: str, example: Any) -> None:
         tests = [f"type({name}) is {self.known(type(example))}"]
-        if not isinstance(example, np.generic | float | complex):
-            fields = ["shape", "dtype", *["strides"] * isinstance(example, np.ndarray)]
-            fields += ["kind"] * (type(example) is ConcreteArray)
+        if fields := tree.attributes_of(example):
             for field in fields:
                 expected = self.known(getattr(example, field))
                 tests.append(f"{name}.{field} {'is' if field == 'dtype' else '=='} {expected}")
@@ -78,11 +74,11 @@ class _Writer:
 
     def literal(self, structure: tree.Structure, kinds: Sequence[Kind]) -> str | None:
         """The expression for a result whose only mutable parts are unshared lists and dicts."""
-        if type(structure) is int:
+        if isinstance(structure, int):
             return f"y{structure}{_FINISHES[kinds[structure]]}"
-        if structure[0] is not tree.NODE:
-            return self.known(tree.rebuild(structure, [])) if structure[0] is tree.ATOM else None
-        _, how, keys, parts = structure
+        if not isinstance(structure, tree.Node):
+            return self.known(structure.value) if isinstance(structure, tree.Atom) else None
+        how, keys, parts = structure
         items = [self.literal(part, kinds) for part in parts]
         if None in items:
             return None
@@ -97,22 +93,24 @@ class _Writer:
         return f"{{{', '.join(pairs)}}}"
 
     def match(self, name: str, structure: tree.Structure) -> None:
-        if type(structure) is int:
+        if isinstance(structure, int):
             if structure < len(self.leaves):
                 self.require(f"{name} is {self.leaves[structure]}")
             else:
                 self.leaves.append(name)
                 self.like(name, self._examples[structure])
-        elif structure[0] is tree.SHARED:
-            self.require(f"{name} is {self.nodes[structure[1]]}")
-        elif structure[0] is tree.ATOM:
-            atom = self.known(structure[2])
-            typed = f"type({name}) is {self.known(structure[1])}"
+        elif isinstance(structure, tree.Shared):
+            self.require(f"{name} is {self.nodes[structure.number]}")
+        elif isinstance(structure, tree.Atom):
+            atom = self.known(structure.key)
+            typed = f"type({name}) is {self.known(structure.cls)}"
             self.require(f"{name} is {atom} or ({typed} and {atom} == {name})")
         else:
-            self.node(name, *structure[1:])
+            self.node(name, *structure)
 
-    def node(self, name: str, how: Any, keys: Any, parts: Sequence[tree.Structure]) -> None:
+    def node(
+        self, name: str, how: Container, keys: Hashable, parts: Sequence[tree.Structure]
+    ) -> None:
         self.require(f"type({name}) is {self.known(how.cls)}")
         self.nodes += [name] * how.mutable
         names = how.plain_names(keys)
@@ -137,10 +135,10 @@ def make_shortcut(
     invocation: Invocation, structure: tree.Structure, leaves: Sequence[Any]
 ) -> Shortcut:
     program, out = invocation.program, _Writer(leaves)
-    target, arguments, keywords = structure[3]
+    target, arguments, keywords = tree.parts_of(structure)
     out.match("target", target)
     out.match("args", arguments)
-    if keywords[3]:
+    if tree.parts_of(keywords):
         out.match(out.variable("tuple(kwargs.items())"), keywords)
     else:
         out.require("not kwargs")

@@ -14,31 +14,34 @@ import numpy as np
 
 from zymase.ir import ops
 from zymase.ir.core import Binding
-from zymase.tracer.arrays import conversion, dispatch
+from zymase.tracer.arrays import conversion, dispatch, registry
 from zymase.tracer.arrays.array import Kind, TracedArray
-from zymase.tracer.arrays.conversion import asarray, holds_traced, is_traced, is_weak
+from zymase.tracer.arrays.constants import is_weak
+from zymase.tracer.arrays.conversion import asarray, holds_traced, is_traced
+from zymase.tracer.arrays.registry import Use, register
 from zymase.tracer.python import calls
+from zymase.tracer.python.calls import iterated, user_method
 from zymase.tracer.python.control import branches, forms
 from zymase.tracer.python.hooks import access, operations, text
+from zymase.tracer.python.values import load, made
 from zymase.tracer.state.checks import check
-
-STAND_INS: dict[Any, Callable[..., Any]] = {}
-"""Each sees every call of its function from rewritten code."""
 
 
 def _when_traced(*functions: Any) -> Callable[[Callable[..., Any]], None]:
     """Register for calls with traced arguments. Constants are left to the function itself."""
 
-    def register(implementation: Callable[..., Any]) -> None:
+    def add(implementation: Callable[..., Any]) -> None:
         for function in functions:
-            STAND_INS[function] = functools.partial(_call_scalar, function, implementation)
+            register(Use.ALWAYS, function)(
+                functools.partial(_call_scalar, function, implementation)
+            )
 
-    return register
+    return add
 
 
 def _call_scalar(function: Any, implementation: Any, /, *arguments: Any, **options: Any) -> Any:
     if function in (int, float, complex, round) and arguments:
-        if method := access.user_method(arguments[0], f"__{function.__name__}__"):
+        if method := user_method(arguments[0], f"__{function.__name__}__"):
             return method(*arguments[1:], **options)
     if conversion.binding((arguments, options)) != Binding.CONSTANT:
         return implementation(*arguments, **options)
@@ -65,7 +68,7 @@ _when_traced(int, math.trunc)(lambda x: number(x, int))
 _when_traced(math.floor)(lambda x: number(np.floor(x), int))
 _when_traced(math.ceil)(lambda x: number(np.ceil(x), int))
 _when_traced(operator.index)(lambda x: number(x, int) if x.dtype.kind in "iu" else x.__index__())
-STAND_INS[bool] = lambda x=False: branches.truth(x)
+register(Use.ALWAYS, bool)(lambda x=False: branches.truth(x))
 
 
 @_when_traced(complex)
@@ -124,7 +127,7 @@ _elementary("erfc", "erfc", None)
 _elementary("gamma", "gamma", OverflowError)
 _elementary("lgamma", "gammaln", ValueError)
 _elementary("log", np.log, ValueError)
-_natural_log = STAND_INS[math.log]
+_natural_log = registry.replacement(math.log)
 
 
 @_when_traced(math.log)
@@ -154,7 +157,7 @@ _when_traced(cmath.phase)(lambda z: number(np.angle(z), float))
 
 
 def _items(iterable: Iterable[Any]) -> list[Any]:
-    return [access.load(item) for item in access.iterated(iterable)]
+    return [load(item) for item in iterated(iterable)]
 
 
 def _are_alike(items: list[Any]) -> bool:
@@ -217,8 +220,8 @@ def _quantifier(decisive: bool, iterable: Any, /) -> Any:
     if is_traced(iterable) and iterable.ndim == 1:
         return branches.truth(iterable.any() if decisive else iterable.all())
     outcome: Any = not decisive
-    for item in access.iterated(iterable):
-        holds = branches.truth(access.load(item))
+    for item in iterated(iterable):
+        holds = branches.truth(load(item))
         if holds is decisive:
             return decisive
         if is_traced(holds):
@@ -235,19 +238,19 @@ def _sorted(iterable: Any, /, **options: Any) -> Any:
     ):
         key = options.pop("key", None)
         hooked = key and functools.partial(calls.call, key)
-        return access.made(sorted(items, key=hooked, **options))
-    return access.made(list(np.sort(asarray(items))[:: -1 if options.get("reverse") else 1]))
+        return made(sorted(items, key=hooked, **options))
+    return made(list(np.sort(asarray(items))[:: -1 if options.get("reverse") else 1]))
 
 
 def _len(x: Any, /) -> Any:
     if is_traced(x) and x.ndim:
         return x.shape[0]
-    method = access.user_method(x, "__len__")
+    method = user_method(x, "__len__")
     return method() if method else len(x)
 
 
 def _abs(x: Any, /) -> Any:
-    method = access.user_method(x, "__abs__")
+    method = user_method(x, "__abs__")
     return method() if method else abs(x)
 
 
@@ -271,7 +274,7 @@ def _type(*arguments: Any, **options: Any) -> Any:
 
 _ABSENT = object()
 
-STAND_INS.update(
+registry.STAND_INS[Use.ALWAYS].update(
     {
         sum: _sum,
         math.fsum: _fsum,

@@ -6,11 +6,20 @@ import collections
 import contextlib
 import enum
 import functools
+import operator
 import types
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
-from zymase.tracer.objects.places import UNSET, Element, Item, Place, attribute_place
+from zymase.tracer.objects.places import (
+    MUTABLE_COLLECTIONS,
+    UNSET,
+    Element,
+    Item,
+    Place,
+    attribute_place,
+)
+from zymase.tracer.private import cpython
 from zymase.tracer.user_code import is_library
 
 
@@ -117,14 +126,7 @@ class _Object(Container):
         self._base = base
         self._is_dict = issubclass(cls, dict)
         self._is_sequence = base in (list, collections.deque)
-        self._has_dict = bool(cls.__dictoffset__)
-        self._slots = [
-            name
-            for each in cls.__mro__
-            if "__slots__" in vars(each)
-            for name, member in vars(each).items()
-            if isinstance(member, types.MemberDescriptorType)
-        ]
+        self._has_dict, self._slots = cpython.has_dict(cls), cpython.slot_names(cls)
 
     def _attributes(self, x: Any) -> dict[str, Any]:
         found = dict(vars(x)) if self._has_dict else {}
@@ -203,12 +205,6 @@ def container_of(x: object) -> Container | None:
     return container_for(cls)
 
 
-def container_of_node(node: object) -> Container:
-    how = container_of(node)
-    assert how is not None
-    return how
-
-
 @functools.lru_cache(maxsize=1024)
 def container_for(cls: type) -> Container | None:
     if issubclass(cls, tuple):
@@ -223,8 +219,50 @@ def container_for(cls: type) -> Container | None:
     )
     if not theirs or issubclass(cls, enum.Enum | type) or hasattr(cls, "__del__"):
         return None
-    try:
-        object.__new__(cls)  # This fails if part of an instance is kept in C.
-    except TypeError:
-        return None
-    return _Object(cls, object) if cls.__dictoffset__ or hasattr(cls, "__slots__") else None
+    has_attributes = cpython.has_dict(cls) or hasattr(cls, "__slots__")
+    return _Object(cls, object) if has_attributes and not cpython.keeps_state_in_c(cls) else None
+
+
+_FIELDS: dict[type, tuple[str, ...]] = {
+    types.MethodType: ("__func__", "__self__"),
+    functools.partial: ("func", "args", "keywords"),
+    types.FunctionType: ("__wrapped__",),
+    property: ("fget",),
+    collections.ChainMap: ("maps",),
+    collections.UserDict: ("data",),
+}
+"""The attributes that Python's own code reads when such an object is used."""
+
+
+def holdings(x: Any) -> Iterator[tuple[Any, Place | None]]:
+    """What can be reached through `x` without a hook seeing it, each with its place if it has one.
+
+    These are the items and keys of collections, and the attributes in `_FIELDS`.
+    """
+    cls = type(x)
+    if cls is types.MappingProxyType:
+        yield cpython.proxied_mapping(x), None
+    elif issubclass(cls, dict):
+        for key, item in dict.items(x):
+            yield key, None
+            yield item, Item(x, key)
+    elif issubclass(cls, (tuple, *MUTABLE_COLLECTIONS)):
+        yield from ((item, Element(x, index)) for index, item in enumerate(x))
+    for base in cls.__mro__:
+        for name in _FIELDS.get(base, ()):
+            if hasattr(x, name):
+                yield getattr(x, name), attribute_place(x, name)
+
+
+class Snapshot:
+    """What a mutable container holds at one moment, to tell later whether it was changed."""
+
+    def __init__(self, node: Any) -> None:
+        how = container_of(node)
+        assert how is not None
+        self.how, self.node = how, node
+        self._keys, self._parts = how.take_apart(node)
+
+    def is_stale(self) -> bool:
+        keys, parts = self.how.take_apart(self.node)
+        return keys != self._keys or not all(map(operator.is_, parts, self._parts))

@@ -8,6 +8,8 @@ import enum
 from types import CellType
 from typing import Any
 
+from zymase.tracer.private import cpython
+
 
 class _Unset(enum.Enum):
     UNSET = "unset"
@@ -130,6 +132,6 @@ def variables_of(function: Any) -> list[Variable]:
 
 def attribute_place(owner: Any, name: str) -> Place:
     """Where the attribute itself is kept, whatever the class may offer under the same name."""
-    in_slot = hasattr(getattr(type(owner), name, None), "__objclass__")
+    in_slot = cpython.is_slot(type(owner), name)
     plain = not in_slot and not isinstance(owner, type) and hasattr(owner, "__dict__")
     return Entry(vars(owner), name) if plain else Attribute(owner, name)

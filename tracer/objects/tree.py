@@ -1,118 +1,174 @@
-"""Taking containers and objects apart into arrays and a structure, and putting them together.
+"""Flattening nested containers and objects into leaves and a structure, and the reverse.
 
-A structure is a hashable tree of tuples. Shared and cyclic references keep their identity.
+The leaves are the arrays and floats. The structure is the rest, as a hashable tree that can key a
+cache. Unlike a pytree it records shared and cyclic references, and `rebuild` restores them.
 """
 
 from __future__ import annotations
 
 import array
 import functools
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from typing import Any, TypeAlias
+import operator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from typing import Any, ClassVar, NamedTuple, TypeAlias, TypeVar, cast
 
 import numpy as np
 
-from zymase.tracer.arrays.array import ArrayBase, Kind, TracedArray
 from zymase.tracer.objects.containers import SPECIAL, Container, container_for, container_of
-from zymase.tracer.state.trace import active_region
+from zymase.tracer.objects.places import Place
 
-Structure: TypeAlias = Any
-"""The number of a leaf, `(ATOM, type, value)`, `(SHARED, node)` or `(NODE, how, keys, parts)`."""
-
-ATOM, SHARED, NODE = "atom", "shared", "node"
-_ARRAY, _NUMBER = "array", "number"
-
-ARRAY_TYPES: list[type] = [np.ndarray]
-"""The types of array that can be arguments. The runtime adds its own."""
+T = TypeVar("T")
 
 
-_BUFFERS = (np.ndarray, bytearray, array.array)
+class Atom(NamedTuple):
+    """A value that is not taken apart. The class tells `1` from `True`."""
+
+    cls: type
+    key: Hashable
+
+    @property
+    def value(self) -> Any:
+        return self.key.value if type(self.key) is _ByIdentity else self.key
+
+    @property
+    def is_integer(self) -> bool:
+        return self.cls in (int, bool)
+
+
+class Shared(NamedTuple):
+    """Another reference to the mutable node with this number in `Flat.nodes`."""
+
+    number: int
+
+
+class Node(NamedTuple):
+    """A container, as `how.take_apart` gave it, with the structure of each part."""
+
+    how: Container
+    keys: Hashable
+    parts: tuple[Structure, ...]
+
+    @property
+    def labelled(self) -> list[tuple[str, Structure]]:
+        return list(zip(self.how.labels(self.keys), self.parts, strict=True))
+
+
+Structure: TypeAlias = int | Atom | Shared | Node
+"""An int is the number of a leaf."""
+
+
+class ArrayType(NamedTuple):
+    """How a class of arrays is walked. Each instance that holds numbers is a leaf."""
+
+    attributes: tuple[str, ...]
+    """What a trace depends on when such an array is an input."""
+    is_mutable: Callable[[Any], bool] = lambda _: True
+    """False for an instance that stands for a number, whose identity means nothing."""
+
+
+ARRAY_TYPES: dict[type, ArrayType] = {np.ndarray: ArrayType(("shape", "dtype", "strides"))}
+"""By base class. The layers that define other arrays add them."""
+_NUMBER = ArrayType(())
+
+_new = tuple.__new__  # Three times as quick as a named tuple's constructor.
 
 
 class _ByIdentity:
-    """Stands in for an atom that has no hash."""
+    """The key of an unhashable atom: its identity and, for a buffer, its bytes."""
 
     def __init__(self, value: Any) -> None:
         self.value = value
-        self._contents = np.asarray(value).tobytes() if type(value) in _BUFFERS else None
+        is_buffer = type(value) in (np.ndarray, bytearray, array.array)
+        self._contents = np.asarray(value).tobytes() if is_buffer else None
 
     def __eq__(self, other: object) -> bool:
-        same = isinstance(other, _ByIdentity) and self.value is other.value
-        return same and self._contents == other._contents  # type: ignore[attr-defined]
+        if not isinstance(other, _ByIdentity):
+            return False
+        return self.value is other.value and self._contents == other._contents
 
     def __hash__(self) -> int:
         return id(self.value)
 
 
+def _holds_numbers(x: Any) -> bool:
+    return getattr(x.dtype, "kind", "O") in "biufc"  # The dtype of a jax key has no kind.
+
+
 @functools.lru_cache(maxsize=1024)
-def _role(cls: Any) -> Container | str:
-    """How instances are walked: as a container, or as an `ARRAY`, a `NUMBER` or an `ATOM`."""
+def _role(cls: Any) -> Container | ArrayType | None:
+    """How the instances of a class are walked. None for atoms."""
     if cls in SPECIAL:
         return SPECIAL[cls]
-    if issubclass(cls, (ArrayBase, *ARRAY_TYPES)):
-        return _ARRAY
     if cls in (float, complex) or issubclass(cls, np.bool_ | np.integer | np.inexact):
-        return ATOM if issubclass(cls, np.timedelta64) else _NUMBER
-    return container_for(cls) or ATOM
-
-
-def _holds_numbers(x: Any) -> bool:
-    return getattr(x.dtype, "kind", "O") in "biufc"  # A key of jax's has no kind.
+        return None if issubclass(cls, np.timedelta64) else _NUMBER
+    arrays = (ARRAY_TYPES[base] for base in ARRAY_TYPES if issubclass(cls, base))
+    return next(arrays, None) or container_for(cls)
 
 
 def is_leaf(x: Any) -> bool:
     role = _role(type(x))  # type: ignore[arg-type]
-    return role is _NUMBER or (role is _ARRAY and _holds_numbers(x))
+    return role is _NUMBER or (type(role) is ArrayType and _holds_numbers(x))
+
+
+def signature(leaf: Any) -> tuple[object, ...]:
+    """The type of an input, and the attributes of it that a trace depends on."""
+    return type(leaf), *[getattr(leaf, name) for name in attributes_of(leaf)]
+
+
+def attributes_of(leaf: Any) -> tuple[str, ...]:
+    role = _role(type(leaf))  # type: ignore[arg-type]
+    return role.attributes if type(role) is ArrayType else ()
 
 
 class Flat:
-    """The leaves and the mutable nodes of everything that has been added, in order of discovery."""
+    """A walk in progress: the leaves, mutable nodes and atoms of all that was added, in order.
 
-    __slots__ = ("leaves", "nodes", "atoms", "_seen", "_is_opaque", "_region")
+    A mutable object for which `is_opaque` holds is treated as an atom.
+    """
+
+    __slots__ = ("leaves", "nodes", "atoms", "seen", "_is_opaque")
+    observers: ClassVar[list[Callable[[Any], None]]] = []
+    """Each is told of every mutable object that a walk looks into. Traces guard such objects."""
 
     def __init__(self, is_opaque: Callable[[Any], bool] | None = None) -> None:
         self.leaves: list[Any] = []
         self.nodes: list[Any] = []
         self.atoms: list[Any] = []
-        self._seen: dict[int, Structure] = {}
+        self.seen: dict[int, Structure] = {}
+        """By identity, what a second reference to each array or mutable node becomes."""
         self._is_opaque = is_opaque
-        self._region = active_region.get()
 
     def know(self, nodes: Sequence[Any]) -> None:
         """Refer to these nodes by number, without looking into them."""
         for node in nodes:
-            self._seen[id(node)] = (SHARED, len(self.nodes))
+            self.seen[id(node)] = Shared(len(self.nodes))
             self.nodes.append(node)
 
     def add(self, x: Any) -> Structure:
         cls: Any = type(x)
         role = _role(cls)
-        if role is not _NUMBER and id(x) in self._seen:
-            return self._seen[id(x)]
-        if role is _NUMBER or (role is _ARRAY and _holds_numbers(x)):
-            number = len(self.leaves)
-            self.leaves.append(x)
-            if role is _ARRAY and (cls is not TracedArray or x.kind is Kind.ARRAY):
-                self._seen[id(x)] = number
-            return number
-        if isinstance(role, str) or (role.mutable and self._is_opaque and self._is_opaque(x)):
-            self.atoms.append(x)
-            return ATOM, cls, x if _is_hashable(x) else _ByIdentity(x)
-        if role.mutable:
-            self._seen[id(x)] = (SHARED, len(self.nodes))
-            self.nodes.append(x)
-            if self._region is not None:
-                self._region.trace.guards.watch_object(x)
-        keys, parts = role.take_apart(x)
-        return NODE, role, keys, tuple(map(self.add, parts))
-
-
-def _is_hashable(x: Any) -> bool:
-    try:
-        hash(x)
-    except TypeError:
-        return False
-    return True
+        if role is not _NUMBER and id(x) in self.seen:
+            return self.seen[id(x)]
+        if isinstance(role, ArrayType):
+            if role is _NUMBER or _holds_numbers(x):
+                if role is not _NUMBER and role.is_mutable(x):
+                    self.seen[id(x)] = len(self.leaves)
+                self.leaves.append(x)
+                return len(self.leaves) - 1
+        elif role and not (role.mutable and self._is_opaque and self._is_opaque(x)):
+            if role.mutable:
+                self.seen[id(x)] = _new(Shared, (len(self.nodes),))
+                self.nodes.append(x)
+                for observe in self.observers:
+                    observe(x)
+            keys, parts = role.take_apart(x)
+            return _new(Node, (role, keys, tuple(map(self.add, parts))))
+        self.atoms.append(x)
+        try:
+            hash(x)
+        except TypeError:
+            return Atom(cls, _ByIdentity(x))
+        return _new(Atom, (cls, x))
 
 
 def flatten(x: Any) -> tuple[Structure, list[Any]]:
@@ -121,15 +177,16 @@ def flatten(x: Any) -> tuple[Structure, list[Any]]:
 
 
 def rebuild(structure: Structure, leaves: Sequence[Any], nodes: list[Any] | None = None) -> Any:
-    """New nodes are appended to `nodes`, which starts with those that `Flat.know` was told of."""
-    if type(structure) is int:
+    """The inverse of `flatten`, with new containers around the given leaves.
+
+    New mutable nodes are appended to `nodes`, which starts with those given to `Flat.know`.
+    """
+    if isinstance(structure, int):
         return leaves[structure]
     made = [] if nodes is None else nodes
-    if structure[0] is ATOM:
-        return structure[2].value if type(structure[2]) is _ByIdentity else structure[2]
-    if structure[0] is SHARED:
-        return made[structure[1]]
-    _, how, keys, parts = structure
+    if not isinstance(structure, Node):
+        return structure.value if isinstance(structure, Atom) else made[structure.number]
+    how, keys, parts = structure
     if not how.mutable:
         return how.make(keys, [rebuild(part, leaves, made) for part in parts])
     node = how.blank(keys)
@@ -139,59 +196,130 @@ def rebuild(structure: Structure, leaves: Sequence[Any], nodes: list[Any] | None
 
 
 def map_leaves(function: Callable[[Any], Any], x: Any) -> Any:
+    """A copy of `x` with `function` applied to each leaf."""
     structure, leaves = flatten(x)
     return rebuild(structure, [function(leaf) for leaf in leaves])
 
 
 def paths(structure: Structure, path: str = "") -> Iterator[tuple[str, Structure]]:
-    """Every part of a structure, with the expression that leads to it."""
+    """Every part of a structure in preorder, with the expression that leads to it."""
     yield path, structure
-    if type(structure) is not int and structure[0] is NODE:
-        _, how, keys, parts = structure
-        for label, part in zip(how.labels(keys), parts, strict=True):
+    if isinstance(structure, Node):
+        for label, part in structure.labelled:
             yield from paths(part, path + label)
 
 
+def _by_label(how: Container, x: Any) -> dict[str, Any]:
+    keys, parts = how.take_apart(x)
+    return dict(zip(how.labels(keys), parts, strict=True))
+
+
 class Mismatch(Exception):
-    """Two trees differ. The message starts with the path to where they do."""
+    """Two trees differ. The message starts with the path to the difference."""
 
 
 def matching(structure: Structure, other: Any, path: str = "") -> Iterator[tuple[int, str, Any]]:
-    """For each place where `structure` has a leaf: its number, the path, and what `other` has."""
-    if type(structure) is int:
+    """For each leaf of `structure`: its number, its path, and what `other` has at that path."""
+    if isinstance(structure, int):
         if not is_leaf(other) and not isinstance(other, int):
             raise Mismatch(f"{path} is a {type(other).__name__}, not an array or a number")
         yield structure, path, other
-    elif structure[0] is NODE:
-        _, how, keys, parts = structure
-        theirs = container_of(other)
-        if region := active_region.get():
-            region.trace.guards.watch_object(other)
+    elif isinstance(structure, Node):
+        how, theirs = structure.how, container_of(other)
+        for observe in Flat.observers:
+            observe(other)
         if theirs is None or not (theirs is how or {how.cls, theirs.cls} <= {list, tuple}):
             raise Mismatch(f"{path} is a {other.__class__.__name__}, not a {how.cls.__name__}")
-        their_keys, their_parts = theirs.take_apart(other)
-        found: dict[Hashable, Any] = dict(zip(theirs.labels(their_keys), their_parts, strict=True))
-        if set(found) != set(how.labels(keys)):
-            raise Mismatch(f"{path} has {list(found)} in place of {how.labels(keys)}")
-        for label, part in zip(how.labels(keys), parts, strict=True):
+        found, labels = _by_label(theirs, other), how.labels(structure.keys)
+        if set(found) != set(labels):
+            raise Mismatch(f"{path} has {list(found)} in place of {labels}")
+        for label, part in structure.labelled:
             yield from matching(part, found[label], path + label)
 
 
 def spread(
     structure: Structure, settings: Any, is_setting: Callable[[Any], bool], path: str
 ) -> dict[int, tuple[Any, str]]:
-    """A setting and the path for each leaf. `settings` follows the tree as far as it goes."""
+    """The setting and the path of each leaf. `settings` is a prefix of the tree, like `in_axes`."""
     if is_setting(settings):
         return {part: (settings, at) for at, part in paths(structure, path) if type(part) is int}
     how = container_of(settings)
-    if how is not None and type(structure) is not int and structure[0] is NODE:
-        keys, parts = how.take_apart(settings)
-        labels = structure[1].labels(structure[2])
-        by_position = type(settings) in (tuple, list) and len(parts) == len(labels)
-        given = dict(zip(labels if by_position else how.labels(keys), parts, strict=True))
+    if how is not None and isinstance(structure, Node):
+        given, labels = _by_label(how, settings), structure.how.labels(structure.keys)
+        if type(settings) in (tuple, list) and len(given) == len(labels):
+            given = dict(zip(labels, settings, strict=True))
         if set(given) == set(labels):
             found: dict[int, tuple[Any, str]] = {}
-            for label, part in zip(labels, structure[3], strict=True):
+            for label, part in structure.labelled:
                 found |= spread(part, given[label], is_setting, path + label)
             return found
     raise Mismatch(f"{settings!r} does not fit the structure of {path}")
+
+
+def replace_leaves(
+    structure: Structure, x: Any, new: dict[int, Any], assign: Callable[[Place, Any], None]
+) -> Any:
+    """Put `new` leaves into `x` by their numbers in `structure`, and return `x`.
+
+    Mutable containers are changed through `assign`. An immutable one is remade if it must change.
+    """
+    if isinstance(structure, int):
+        return new.get(structure, x)
+    how = container_of(x)
+    if not isinstance(structure, Node) or how is None or not new:
+        return x
+    children, (keys, old) = dict(structure.labelled), how.take_apart(x)
+    pairs = zip(how.labels(keys), old, strict=True)
+    parts = [replace_leaves(children[label], part, new, assign) for label, part in pairs]
+    changed = [n for n, part in enumerate(parts) if part is not old[n]]
+    if not how.mutable:
+        return how.make(keys, parts) if changed else x
+    for n in changed:
+        assign(how.places(x)[n], parts[n])
+    return x
+
+
+# The arguments of a library function nest only in lists, tuples, dicts and slices. Any other object
+# among them is the library's business, so these two do not look into it.
+
+
+def _nested(x: Any) -> Iterable[Any] | None:
+    cls = type(x)
+    if cls is slice:
+        return x.start, x.stop, x.step
+    return x if issubclass(cls, list | tuple) else x.values() if issubclass(cls, dict) else None
+
+
+def instances(x: object, cls: type[T]) -> Iterator[T]:
+    """The instances of `cls` that are nested in an argument."""
+    if issubclass(type(x), cls):
+        yield cast(T, x)
+    else:
+        for part in _nested(x) or ():
+            if type(part) not in (int, float):
+                yield from instances(part, cls)
+
+
+def mapped(function: Callable[[Any], Any], x: Any) -> Any:
+    """An argument with `function` applied to all that it nests. What is unchanged is not copied."""
+    cls = type(x)
+    if cls not in (list, dict, slice) and not issubclass(cls, tuple):
+        return function(x)
+    old = list(_nested(x) or ())
+    new = [mapped(function, part) for part in old]
+    if all(map(operator.is_, new, old)):
+        return x
+    if cls is dict:
+        return dict(zip(x, new, strict=True))
+    return (
+        new if cls is list else slice(*new) if cls is slice else getattr(cls, "_make", tuple)(new)
+    )
+
+
+def parts_of(structure: Structure) -> tuple[Structure, ...]:
+    return structure.parts if isinstance(structure, Node) else ()
+
+
+def leaf_numbers(structure: Structure) -> list[int]:
+    """In order, each as often as it occurs."""
+    return [part for _, part in paths(structure) if isinstance(part, int)]

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
+from zymase.tracer.arrays.inputs import current_inputs
 from zymase.tracer.objects.places import Entry, Place, Variable, Whole
 from zymase.tracer.python.control.growing import AppendOnlyList
 from zymase.tracer.state.trace import Change, Trace
@@ -31,7 +32,7 @@ def standing_in(trace: Trace, places: Sequence[Place]) -> Iterator[None]:
         for place in places:
             value = place.get()
             if type(value) in (int, float, complex) or isinstance(value, np.number):
-                stand_in: object = trace.inputs.follow_number(place)
+                stand_in: object = current_inputs().follow_number(place)
             elif _is_log(trace, place):
                 stand_in = AppendOnlyList(value)
                 trace.guards.watch_identity(place)
@@ -43,5 +44,5 @@ def standing_in(trace: Trace, places: Sequence[Place]) -> Iterator[None]:
 
 
 def _is_log(trace: Trace, place: Place) -> bool:
-    is_list = type(value := place.get()) is list and id(value) not in trace.inputs.copies
+    is_list = type(value := place.get()) is list and id(value) not in current_inputs().copies
     return is_list and isinstance(place, Entry | Variable)

@@ -3,55 +3,50 @@
 from __future__ import annotations
 
 import collections
-import operator
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 from zymase.ir.core import Value
 from zymase.ir.types import Array
-from zymase.tracer.arrays.array import Kind, TracedArray
+from zymase.tracer.arrays.array import Kind, Storage, TracedArray
 from zymase.tracer.arrays.conversion import asarray
-from zymase.tracer.arrays.storage import Storage
-from zymase.tracer.jit.concrete import ConcreteArray, Viewing, view_of
+from zymase.tracer.arrays.device import ConcreteArray, Viewing, view_of
+from zymase.tracer.arrays.inputs import Inputs
 from zymase.tracer.objects import tree
-from zymase.tracer.objects.containers import container_of_node
+from zymase.tracer.objects.containers import Snapshot
 from zymase.tracer.objects.places import Whole
-from zymase.tracer.program.inputs import Inputs
 from zymase.tracer.python.control.iterators import is_iterator
 from zymase.tracer.state.trace import Change, current_trace
 from zymase.tracer.user_code import refusal
 
 Recipe: TypeAlias = Callable[[Sequence[Array], Sequence[Any]], Any]
 """From the program's outputs and its inputs to one leaf of what the caller gets."""
-Contents: TypeAlias = tuple[Hashable, Sequence[Any]]
 
 
 class Outcome:
     """Made at the end of a trace.
 
-    `nodes` are the copies of the arguments' objects, and `changes` are those outside the arguments.
+    `before` is what the copies of the arguments' objects held, and `changes` are those outside.
     """
 
     def __init__(
         self,
         returned: Any,
         inputs: Inputs,
-        nodes: Sequence[Any],
-        before: Sequence[Contents],
+        before: Sequence[Snapshot],
         changes: Sequence[Change],
     ) -> None:
         self.values: list[Value] = []
         """What the program must return."""
         is_outside = current_trace().guards.is_outside
         flat = tree.Flat(is_opaque=is_outside)
-        flat.know(nodes)
+        flat.know([each.node for each in before])
         self._structure = flat.add(returned)
         self._updates = []
-        for number, (node, (old_keys, old_parts)) in enumerate(zip(nodes, before, strict=True)):
-            how = container_of_node(node)
-            keys, parts = how.take_apart(node)
-            if keys != old_keys or not all(map(operator.is_, parts, old_parts)):
-                self._updates.append((number, how, keys, [flat.add(part) for part in parts]))
+        for number, old in enumerate(before):
+            if old.is_stale():
+                keys, parts = old.how.take_apart(old.node)
+                self._updates.append((number, old.how, keys, [flat.add(part) for part in parts]))
         self._assignments = [
             (each.place.owner.append if each.is_append else each.place.set, flat.add(each.after))
             for each in sorted(changes, key=lambda each: isinstance(each.place, Whole))

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -12,21 +12,22 @@ from zymase.ir import ops
 from zymase.ir.errors import TraceError
 from zymase.tracer import library as _registered  # noqa: F401
 from zymase.tracer.arrays import conversion, opaque
+from zymase.tracer.arrays.constants import supported
+from zymase.tracer.arrays.inputs import Inputs
+from zymase.tracer.arrays.overlap import Overlap, find_overlaps
 from zymase.tracer.objects import tree
-from zymase.tracer.objects.containers import container_of_node
+from zymase.tracer.objects.containers import Snapshot
 from zymase.tracer.objects.places import Element, Place, Whole
+from zymase.tracer.private.cpython import with_stack_room
 from zymase.tracer.program.changing import changing_places, standing_in
-from zymase.tracer.program.inputs import Inputs
 from zymase.tracer.program.outcome import Outcome
-from zymase.tracer.program.overlap import Overlap, find_overlaps
 from zymase.tracer.python import calls
+from zymase.tracer.python import runtime as _hooks  # noqa: F401
 from zymase.tracer.python.control.emission import current_policy
 from zymase.tracer.state.draws import make_draws
 from zymase.tracer.state.guards import Guards, same
 from zymase.tracer.state.trace import Purpose, Region, Trace, leak
 from zymase.tracer.user_code import located, raised_at
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 
 def flatten_call(
@@ -38,16 +39,6 @@ def flatten_call(
         if type(leaf) is not np.ndarray and conversion.is_traced(leaf):
             flat.leaves[number] = opaque.settled(leaf)
     return structure, flat
-
-
-def with_stack_room(function: F) -> F:
-    """Have the calls that `function` makes share one large block of CPython's stack.
-
-    A block is normally 16 KiB, and is mapped and unmapped each time a call crosses into it. At an
-    unlucky depth that happens several times for each op, and doubles the time that it takes.
-    """
-    function.__code__ = function.__code__.replace(co_stacksize=1 << 16)
-    return function
 
 
 @with_stack_room
@@ -76,7 +67,7 @@ def _note_unwalked(guards: Guards, flat: tree.Flat) -> None:
     """The atoms and keys among the arguments are the caller's own objects, and not copies."""
     for position, atom in enumerate(flat.atoms):
         if isinstance(atom, np.ndarray) and atom.dtype.kind == "O":
-            conversion.supported(atom.dtype)
+            supported(atom.dtype)
         guards.note(atom, Element(flat.atoms, position))
     for node in flat.nodes:
         for key in node if isinstance(node, dict | set) else ():
@@ -101,14 +92,14 @@ class Program:
                 nodes: list[Any] = []
                 target, arguments, keywords = tree.rebuild(structure, inputs.arrays, nodes)
                 inputs.copies = {id(old): new for old, new in zip(flat.nodes, nodes, strict=True)}
-                before = [container_of_node(node).take_apart(node) for node in nodes]
+                before = list(map(Snapshot, nodes))
                 stand_ins.enter_context(standing_in(trace, changing))
                 _note_unwalked(trace.guards, flat)
                 returned = calls.call(target, *arguments, **dict(keywords))
                 changes = root.undo()
                 self.changing = [] if trace.has_acted else changing_places(trace, changes)
                 """Where the function keeps state outside its arguments."""
-                self.outcome = Outcome(returned, inputs, nodes, before, changes)
+                self.outcome = Outcome(returned, inputs, before, changes)
                 self.function, self._drawn = root.close(self.outcome.values, name)
                 if any(value.builder is not None for value in self._drawn):
                     raise leak()

@@ -7,12 +7,15 @@ import functools
 import inspect
 import types
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
-from zymase.tracer.arrays import conversion
-from zymase.tracer.library import packages as library_calls
-from zymase.tracer.objects.places import UNSET
-from zymase.tracer.python.hooks import access
+from zymase.tracer.arrays import conversion, registry
+from zymase.tracer.objects.places import (
+    UNSET,
+    Attribute,
+)
+from zymase.tracer.private import cpython
+from zymase.tracer.python.values import made
 from zymase.tracer.rewrite.rewriting import rewritten
 from zymase.tracer.state.trace import Region, active_region
 from zymase.tracer.state.watching import watch_everything, watch_function
@@ -47,16 +50,16 @@ def resolve(function: Any) -> Any:
     if isinstance(function, type) and not is_library(function.__module__):
         if not issubclass(function, BaseException) and kind.__call__ is type.__call__:
             return functools.partial(construct, region, function)
-    return access.user_method(function, "__call__") or library_calls.resolve(function)
+    return user_method(function, "__call__") or registry.replacement(function)
 
 
 def _start(generator_function: Any, /, *arguments: Any, **options: Any) -> Any:
-    return access.made(generator_function(*arguments, **options))
+    return made(generator_function(*arguments, **options))
 
 
 def _call_without_source(region: Region, function: Any, /, *arguments: Any, **options: Any) -> Any:
     trace = region.trace
-    if not _is_dataclass_method(function):
+    if not cpython.is_dataclass_method(function):
         region.will_run_unseen(function.__name__)
     watch_everything(trace.guards, function, arguments, options)
     advice, trace.advice = trace.advice, _NO_SOURCE.format(function.__name__)
@@ -77,8 +80,8 @@ def construct(region: Region, cls: Any, /, *arguments: Any, **options: Any) -> A
     if not isinstance(instance, cls):
         return instance
     region.made(instance)
-    initializer = access.class_member(region, cls, "__init__")
-    if _is_dataclass_method(initializer):
+    initializer = class_member(region, cls, "__init__")
+    if cpython.is_dataclass_method(initializer):
         _initialize_dataclass(instance, initializer, arguments, options)
     elif type(initializer) is types.FunctionType:
         resolve(initializer)(instance, *arguments, **options)
@@ -87,17 +90,11 @@ def construct(region: Region, cls: Any, /, *arguments: Any, **options: Any) -> A
     return instance
 
 
-def _is_dataclass_method(function: Any) -> bool:
-    """Whether `dataclasses` has generated the function."""
-    is_function = type(function) is types.FunctionType
-    return is_function and function.__code__.co_qualname.startswith("__create_fn__")
-
-
 def _initialize_dataclass(
     instance: Any, initializer: Callable[..., None], arguments: Any, options: Any
 ) -> None:
     """The generated `__init__` fills a stand-in, so that `__post_init__` can be rewritten."""
-    finish = access.user_method(instance, "__post_init__")
+    finish = user_method(instance, "__post_init__")
     if finish is None:
         initializer(instance, *arguments, **options)
         return
@@ -108,3 +105,44 @@ def _initialize_dataclass(
         if (value := vars(stand_in).get(field.name, UNSET)) is not UNSET:
             object.__setattr__(instance, field.name, value)
     finish(*extras)
+
+
+def class_member(region: Region, cls: type, name: str) -> Any:
+    """What `cls` has under `name`, undisturbed by descriptors. The user's classes are guarded."""
+    for each in cls.__mro__:
+        if not is_library(each.__module__):
+            region.trace.guards.watch(Attribute(each, name))
+        if name in vars(each):
+            return vars(each)[name]
+    return UNSET
+
+
+def user_method(x: Any, name: str) -> Callable[..., Any] | None:
+    """The special method of `x`, if the user wrote it."""
+    if is_library(type(x).__module__) or (region := active_region.get()) is None:
+        return None
+    method = class_member(region, type(x), name)
+    return functools.partial(resolve(method), x) if type(method) is types.FunctionType else None
+
+
+def iterated(x: Any) -> Any:
+    """What to iterate over in place of `x`."""
+    method = user_method(x, "__iter__")
+    return method() if method else x
+
+
+class _Manager(NamedTuple):
+    enter: Callable[..., Any]
+    leave: Callable[..., Any]
+
+    def __enter__(self) -> Any:
+        return self.enter()
+
+    def __exit__(self, *error: object) -> Any:
+        return self.leave(*error)
+
+
+def entered(manager: Any) -> Any:
+    """What a `with` statement takes in place of `manager`."""
+    enter, leave = (user_method(manager, name) for name in ("__enter__", "__exit__"))
+    return _Manager(enter, leave) if enter and leave else manager

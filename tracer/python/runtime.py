@@ -3,7 +3,7 @@
 # ruff: noqa: F401
 
 from zymase.ir.errors import TraceError as Refusal
-from zymase.tracer.python.calls import resolve
+from zymase.tracer.python.calls import entered, iterated, resolve
 from zymase.tracer.python.control.branches import (
     both,
     branch,
@@ -16,17 +16,16 @@ from zymase.tracer.python.control.branches import (
 from zymase.tracer.python.control.iteration import over
 from zymase.tracer.python.control.jumps import jump, returned, settled
 from zymase.tracer.python.control.loops import for_, while_
-from zymase.tracer.python.hooks.access import (
-    Attributes,
-    Items,
-    entered,
-    iterated,
-    load,
-    made,
+from zymase.tracer.python.hooks.access import Attributes, Items
+from zymase.tracer.python.hooks.comprehensions import consumed, each, listed
+from zymase.tracer.python.hooks.operations import (
+    binary,
+    chained,
+    compared,
+    in_place,
+    unary,
     updating,
 )
-from zymase.tracer.python.hooks.comprehensions import consumed, each, listed
-from zymase.tracer.python.hooks.operations import binary, chained, compared, in_place, unary
 from zymase.tracer.python.hooks.scopes import (
     catching,
     own_cells,
@@ -35,3 +34,7 @@ from zymase.tracer.python.hooks.scopes import (
     will_rebind,
 )
 from zymase.tracer.python.hooks.text import formatted, joined
+from zymase.tracer.python.values import load, made
+from zymase.tracer.rewrite import rewriting
+
+vars(rewriting.hooks).update({name: x for name, x in globals().items() if callable(x)})

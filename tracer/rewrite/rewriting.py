@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 import inspect
 import types
 import weakref
@@ -12,6 +11,8 @@ from zymase.tracer.rewrite import statements
 from zymase.tracer.rewrite.source import compile_like, find_definition
 from zymase.tracer.rewrite.syntax import HOOKS, is_rewritten
 
+hooks = types.ModuleType("hooks")
+"""What rewritten code calls. `python.runtime` fills it."""
 _codes: dict[int, tuple[weakref.ref[types.CodeType], types.CodeType | None]] = {}
 """By identity: code objects from different files can be equal."""
 
@@ -44,7 +45,7 @@ def rewritten(function: types.FunctionType) -> types.FunctionType | None:
     if code is None:
         return None
     cells = dict(zip(old.co_freevars, function.__closure__ or (), strict=True))
-    cells[HOOKS] = types.CellType(importlib.import_module("zymase.tracer.python.runtime"))
+    cells[HOOKS] = types.CellType(hooks)
     closure = tuple(cells[each] for each in code.co_freevars)
     new = types.FunctionType(
         code, function.__globals__, function.__name__, function.__defaults__, closure

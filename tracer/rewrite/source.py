@@ -5,20 +5,19 @@ import __future__
 
 import ast
 import copy
-import dis
 import functools
 import linecache
 import threading
 import types
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
+from zymase.tracer.private.cpython import behaviour, child_codes, global_names
 from zymase.tracer.rewrite.magics import timed_sources
 
 FunctionNode: TypeAlias = ast.FunctionDef | ast.Lambda
 
-_INCIDENTAL = frozenset({"EXTENDED_ARG", "NOP", "PUSH_NULL", "RESUME", "COPY_FREE_VARS"})
 _filters_lock = threading.RLock()
 """Python has warned of this source once already, and its filters are shared by all threads."""
 
@@ -59,7 +58,7 @@ def find_definition(code: types.CodeType, namespace: dict[str, Any]) -> Function
             node = copy.deepcopy(original)
             if class_name and class_name.strip("_"):
                 _Mangler(class_name).visit(node)
-            if _behaviour(compile_like(node, code)) == _behaviour(code):
+            if behaviour(compile_like(node, code)) == behaviour(code):
                 return node
             if "@pytest_ar" in global_names(code):  # pytest has rewritten its assertions.
                 return node
@@ -99,38 +98,5 @@ def compile_like(
         compiled = compile(
             ast.fix_missing_locations(module), model.co_filename, "exec", flags, True
         )
-    *_, code = _children(next(_children(compiled)))
+    *_, code = child_codes(next(child_codes(compiled)))
     return code.replace(co_name=model.co_name, co_qualname=model.co_qualname)
-
-
-def _children(code: types.CodeType) -> Iterator[types.CodeType]:
-    return (each for each in code.co_consts if isinstance(each, types.CodeType))
-
-
-def nested_codes(code: types.CodeType) -> Iterator[types.CodeType]:
-    yield code
-    for child in _children(code):
-        yield from nested_codes(child)
-
-
-def _behaviour(code: types.CodeType) -> list[Any]:
-    """The instructions, less what depends on the rest of the module or on docstrings' indents."""
-    steps: list[Any] = [code.co_argcount, code.co_varnames]
-    previous = None
-    for each in dis.get_instructions(code):
-        if isinstance(each.argval, types.CodeType):
-            steps.append(_behaviour(each.argval))
-        elif each.opname == "STORE_NAME" and each.argval in ("__qualname__", "__doc__"):
-            steps.remove(previous)
-        elif each.opname not in _INCIDENTAL:
-            is_jump = each.opcode in dis.hasjrel
-            operand = each.argval if isinstance(each.argval, frozenset) else repr(each.argval)
-            previous = each.opname.replace("METHOD", "ATTR"), None if is_jump else operand
-            steps.append(previous)
-    return steps
-
-
-@functools.lru_cache(maxsize=4096)
-def global_names(code: types.CodeType) -> tuple[str, ...]:
-    steps = (step for each in nested_codes(code) for step in dis.get_instructions(each))
-    return tuple({step.argval: 0 for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")})

@@ -5,9 +5,9 @@ from __future__ import annotations
 import functools
 
 from zymase.ir import ops
-from zymase.ir.core import Value
+from zymase.ir.core import Op, Value
 from zymase.ir.ops.host import raise_unless_zero
-from zymase.ir.source_lines import at_line, is_located
+from zymase.ir.source_lines import Located, at_line
 from zymase.tracer.state.trace import current_trace
 from zymase.tracer.user_code import located, raised_at, refusal, user_location
 
@@ -17,20 +17,18 @@ def escaped(text: str) -> str:
     return text.replace("{", "{{").replace("}", "}}")
 
 
-def check(holds: Value, error: type[BaseException], message: str, *details: Value) -> None:
+def check(holds: Value, error: type[BaseException], message: str, *details: Value) -> Op | None:
     """Raise `error` unless `holds` is true everywhere: now if that is known, else at run time.
 
     The failing element of each of `details` fills a `{}` in the message.
     """
     if holds.constant is not None and holds.constant.all():
-        return
+        return None
     known = [x.constant for x in (holds, *details) if x.constant is not None]
+    message += escaped(at_line("", user_location()))
     if len(known) > len(details):
-        try:
-            ops.Check(error, message).run(*known)
-        except error as failure:
-            raise located(failure) from None
-    fail_unless(holds, error, message + escaped(at_line("", user_location())), *details)
+        ops.Check(error, message).run(*known)
+    return fail_unless(holds, error, message, *details)
 
 
 def raise_at_run_time(error: Exception) -> None:
@@ -42,7 +40,8 @@ def raise_at_run_time(error: Exception) -> None:
         return
     deferred = len(error.args) == 1 and hasattr(type(error.args[0]), "template")
     message, values = error.args[0].template() if deferred else (escaped(str(error)), [])
-    message += escaped(at_line("", raised_at(error))) if not is_located(message) else ""
+    if not any(isinstance(x, Located) for x in error.args):
+        message += escaped(at_line("", raised_at(error)))
     fail_unless(ops.constant(False), type(error), message, *values)
 
 
@@ -54,10 +53,11 @@ def _another(error: Exception, _: int) -> Exception:
     return new
 
 
-def fail_unless(holds: Value, error: type[BaseException], message: str, *details: Value) -> None:
+def fail_unless(holds: Value, error: type[BaseException], message: str, *details: Value) -> Op:
     """Emit the run-time check."""
     _refuse_if_handled(error)
-    ops.Check(error, message).emit(holds, *details)
+    (op := ops.Check(error, message)).emit(holds, *details)
+    return op
 
 
 def _refuse_if_handled(error: type[BaseException]) -> None:

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import collections
 import functools
-import gc
 import operator
 import pickle
 import types
@@ -14,7 +12,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from zymase.ir.types import Array
-from zymase.tracer.objects.containers import container_of
+from zymase.tracer.objects.containers import container_of, holdings
 from zymase.tracer.objects.places import (
     MUTABLE_COLLECTIONS,
     UNSET,
@@ -26,6 +24,7 @@ from zymase.tracer.objects.places import (
     Variable,
     Whole,
 )
+from zymase.tracer.objects.tree import signature
 
 T = TypeVar("T")
 
@@ -38,8 +37,8 @@ _BY_VALUE = (
     types.BuiltinFunctionType,
     types.MethodWrapperType,
 )
-DEVICE_ARRAYS: list[type] = []
-"""The other types of array that are fetched anew for each call."""
+MUTABLE_ARRAYS: set[type] = set()
+"""Besides NumPy's."""
 _COLLECTIONS = (tuple, *MUTABLE_COLLECTIONS)
 
 
@@ -60,15 +59,6 @@ def _bytes(x: Any) -> bytes:
     return np.asarray(x).tobytes()
 
 
-def signature(data: Any) -> tuple[Any, ...]:
-    """What a trace depends on of an input."""
-    if isinstance(data, np.ndarray):
-        return type(data), data.shape, data.dtype, data.strides
-    if type(data) in DEVICE_ARRAYS:
-        return type(data), data.shape, data.dtype, data.kind
-    return (type(data), data.shape, data.dtype) if hasattr(data, "dtype") else (type(data),)
-
-
 def _getter(place: Place) -> Callable[[], Any]:
     """`place.get`, without a Python frame where that can be."""
     if isinstance(place, Entry):
@@ -84,7 +74,7 @@ class Captured:
     def __init__(self, data: Array, place: Place) -> None:
         self.places = [place]
         self.fetch = _getter(place)
-        self._signature = signature(data)
+        self._type, self._signature = type(data), signature(data)
         self._pinned: bytes | None = None
 
     def pin(self, data: Array) -> None:
@@ -98,7 +88,7 @@ class Captured:
 
     def holds(self) -> bool:
         data = self.fetch()
-        if type(data) is not self._signature[0] or signature(data) != self._signature:
+        if type(data) is not self._type or signature(data) != self._signature:
             return False
         if len(self.places) > 1 and any(place.get() is not data for place in self.places):
             return False
@@ -201,45 +191,30 @@ class Guards:
                 self._outside[id(value)] = value
         elif id(value) in self._unread:
             self._unread.remove(id(value))
-            self._watch_collection(value, place)
+            self._watch_holdings(value, place)
         elif type(value) in (int, float, bool, str) or id(value) in self._stand_ins:
             return
         elif not self.is_outside(value):
             self._outside[id(value)] = value
             if isinstance(attributes := getattr(value, "__dict__", None), dict):
                 self.note_namespace(attributes)
-            if isinstance(value, _COLLECTIONS):
-                self._watch_collection(value, place)
-            elif isinstance(value, types.MethodType):
-                for name in ("__self__", "__func__"):
-                    self.note(getattr(value, name), Attribute(value, name))
-            elif type(value) is types.FunctionType and hasattr(value, "__wrapped__"):
-                self.note(value.__wrapped__, Attribute(value, "__wrapped__"))
-            elif isinstance(value, functools.partial):
-                for name in ("func", "args", "keywords"):
-                    self.note(getattr(value, name), Attribute(value, name))
-            elif isinstance(value, collections.ChainMap | collections.UserDict):
-                self.watch(Entry(vars(value), "maps" if "maps" in vars(value) else "data"))
-            elif type(value) is types.MappingProxyType:
-                self.note(gc.get_referents(value)[0], place)
-            elif _hides_arrays(value):
+            self._watch_holdings(value, place)
+            if _hides_arrays(value):
                 contents = _pickled(value)
                 self.require(lambda: _pickled(value) == contents, place)
 
-    def _watch_collection(self, collection: Any, what: Place) -> None:
-        if not isinstance(collection, tuple):
-            self.holders[id(collection)] = what
+    def _watch_holdings(self, holder: Any, what: Place) -> None:
+        if isinstance(holder, MUTABLE_COLLECTIONS):
+            self.holders[id(holder)] = what
             items = [
-                UNSET if _is_array(x) or id(x) in self._stand_ins else x for x in _items(collection)
+                UNSET if _is_array(x) or id(x) in self._stand_ins else x for x in _items(holder)
             ]
-            self.require(functools.partial(_still_holds, collection, items), what)
-        if isinstance(collection, dict):
-            for key, item in dict.items(collection):
-                self.note(key, what)
-                self.note(item, Item(collection, key))
-        else:
-            for index, item in enumerate(collection):
-                self.note(item, Element(collection, index))
+            self.require(functools.partial(_still_holds, holder, items), what)
+        for item, place in holdings(holder):
+            if type(place) is Entry and not callable(holder):  # It can be rebound.
+                self.watch(place)
+            else:
+                self.note(item, place or what)
 
     def finish(self) -> None:
         """Let go of what only tracing needed."""
@@ -279,4 +254,5 @@ def _pickled(x: Any) -> object:
 
 
 def _is_array(x: Any) -> bool:
-    return issubclass(type(x), np.ndarray) or type(x) in DEVICE_ARRAYS
+    """Whether `x` is an array that can be written to, and so is fetched anew for each call."""
+    return issubclass(type(x), np.ndarray) or type(x) in MUTABLE_ARRAYS

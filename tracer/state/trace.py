@@ -6,19 +6,18 @@ import contextlib
 import enum
 from collections.abc import Callable, Hashable, Iterator
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
 from zymase.ir.analysis.contents import Computed
 from zymase.ir.analysis.integers import Integers
 from zymase.ir.builder import Builder
-from zymase.ir.core import Location, Value
+from zymase.ir.core import Location, Op, Value
+from zymase.ir.types import Array
+from zymase.tracer.objects import tree
 from zymase.tracer.objects.places import UNSET, Element, Place
 from zymase.tracer.state.draws import Draw, Repeat
 from zymase.tracer.state.guards import Guards
 from zymase.tracer.user_code import refusal, user_location
-
-if TYPE_CHECKING:
-    from zymase.tracer.program.inputs import Inputs
 
 T = TypeVar("T")
 
@@ -36,10 +35,17 @@ def within_autodiff() -> bool:
     return differentiating.get()
 
 
+class InputSource(Protocol):
+    """The inputs of a trace, as far as they can be known without knowing arrays."""
+
+    def specialize(self, parameter: Value) -> Array: ...
+    def finish(self) -> None: ...
+
+
 class Trace:
     """One that `specializes` evaluates each condition that it can, in place of branching on it."""
 
-    inputs: Inputs
+    inputs: InputSource
 
     def __init__(self, specializes: bool = False) -> None:
         self.specializes = specializes
@@ -62,6 +68,8 @@ class Trace:
         """By identity, the objects that may be one and the same, depending on the path taken."""
         self.advanced: dict[int, tuple[Iterator[Any], Region | None]] = {}
         """By identity, each iterator that only some paths advance, and where it still serves."""
+        self.overflow_checks: set[Op] = set()
+        """The checks that a Python integer still fits in 64 bits."""
         self.advice = (
             "Pass it as a plain int, compute it outside the compiled function, "
             "or keep shapes fixed and use a mask"
@@ -226,6 +234,14 @@ class Region(Builder):
             place.set(before)
         self._journal = {}
         return changes
+
+
+def _guard_attributes(thing: object) -> None:
+    if region := active_region.get():
+        region.trace.guards.watch_object(thing)
+
+
+tree.Flat.observers.append(_guard_attributes)
 
 
 def current_region() -> Region:

@@ -10,15 +10,17 @@ from typing import Any
 
 import numpy as np
 
+from zymase.tracer.objects.containers import holdings
 from zymase.tracer.objects.places import Attribute, Entry, Place, attribute_place, variables_of
+from zymase.tracer.private.cpython import global_names, nested_codes
 from zymase.tracer.private.scipy import GENERATOR_ATTRIBUTE
-from zymase.tracer.rewrite.source import global_names, nested_codes
 from zymase.tracer.rewrite.syntax import HOOKS, is_rewritten
 from zymase.tracer.state.guards import Guards
 from zymase.tracer.user_code import is_library
 
 RANDOM_SOURCES = (np.random.Generator, np.random.RandomState, random.Random)
 CHANGING_MODULES = frozenset({"time", "datetime", "random", "secrets", "uuid", "numpy.random"})
+_COLLECTIONS = (list, tuple, dict)
 _SPECIAL_METHODS = [
     f"__{name}__"
     for name in "call init post_init getitem iter len contains bool float index array".split()
@@ -71,17 +73,11 @@ def _reachable(
         return []
     if kind is types.FunctionType:
         if is_fixed(x.__globals__.get("__name__")):
-            return [x.__wrapped__] if hasattr(x, "__wrapped__") else []
+            return [item for item, _ in holdings(x)]
         names.update(name for code in nested_codes(x.__code__) for name in code.co_names)
         return [place.get() for place in watch_function(guards, x)]
-    if kind is types.MethodType:
-        return [x.__func__, x.__self__]
-    if kind is functools.partial:
-        return [x.func, x.args, x.keywords]
-    if kind is property:
-        return [x.fget]
-    if issubclass(kind, list | tuple | dict):
-        return list(x.values() if isinstance(x, dict) else x)
+    if kind in (types.MethodType, functools.partial, property) or issubclass(kind, _COLLECTIONS):
+        return [item for item, _ in holdings(x)]
     if issubclass(kind, type | types.ModuleType):
         if is_fixed(str(x.__module__) if isinstance(x, type) else x.__name__):
             return []

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import operator
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -15,7 +15,7 @@ from zymase.ir import ops
 from zymase.ir.core import Binding, Operand, Value
 from zymase.ir.errors import TraceError
 from zymase.ir.types import Array, DType
-from zymase.tracer.arrays import conversion, dispatch, indexing, views
+from zymase.tracer.arrays import conversion, indexing, registry, views
 from zymase.tracer.arrays.array import ArrayBase, Kind, TracedArray, result
 from zymase.tracer.arrays.ragged import chunks
 from zymase.tracer.arrays.ragged.extents import (
@@ -27,6 +27,7 @@ from zymase.tracer.arrays.ragged.extents import (
     whole,
     without,
 )
+from zymase.tracer.arrays.registry import Use
 from zymase.tracer.state.checks import check
 from zymase.tracer.state.trace import is_visible, leak
 from zymase.tracer.user_code import refusal
@@ -187,38 +188,29 @@ def ragged(padded: TracedArray | Value, extents: Extents) -> Any:
     return RaggedArray(array, extents) if any(extents) else array
 
 
-HANDLERS: dict[Any, Callable[..., Any]] = {}
-"""Like `dispatch.FUNCTIONS`, for calls with a ragged argument, but given the function first.
-
-What is not here, or returns `NotImplemented`, runs on arrays with their shapes fixed.
-"""
-_TAKING_SEQUENCES: set[Any] = set()
-
-
 def handles(*functions: Any, sequences: bool = False) -> Callable[[F], F]:
-    """Unless they take `sequences`, a list of ragged arrays is stacked for the handler."""
+    """Register a stand-in for calls with a ragged argument. It gets the function first.
+
+    Unless it takes `sequences`, a list of ragged arrays is stacked for it. If it returns
+    `NotImplemented` or lacks a keyword, the call runs on arrays with their shapes fixed.
+    """
 
     def register(handler: F) -> F:
-        HANDLERS.update(dict.fromkeys(functions, handler))
-        _TAKING_SEQUENCES.update(functions if sequences else ())
+        signature = functools.cache(lambda: inspect.signature(handler))
+
+        @registry.register(Use.RAGGED, *functions)
+        def handle(function: Any, /, *arguments: Any, **options: Any) -> Any:
+            try:
+                signature().bind(function, *arguments, **options)
+            except TypeError:
+                return NotImplemented
+            return handler(
+                function, *(arguments if sequences else map(_stacked, arguments)), **options
+            )
+
         return handler
 
     return register
-
-
-def handle(function: Any, arguments: tuple[Any, ...], options: Mapping[str, Any]) -> Any:
-    is_elementwise = isinstance(function, np.ufunc) and function.signature is None
-    key = np.ufunc if is_elementwise else dispatch.unbound(function)[0]
-    handler = HANDLERS.get(key)
-    if handler is None:
-        return NotImplemented
-    try:
-        _signature(handler).bind(function, *arguments, **options)
-    except TypeError:
-        return NotImplemented
-    if key not in _TAKING_SEQUENCES:
-        arguments = tuple(map(_stacked, arguments))
-    return handler(function, *arguments, **options)
 
 
 def _stacked(x: Any) -> Any:
@@ -226,7 +218,3 @@ def _stacked(x: Any) -> Any:
     if any(isinstance(each, RaggedArray) for each in found):
         return np.stack([lifted(_stacked(item)) for item in x])
     return x
-
-
-_signature = functools.cache(inspect.signature)
-dispatch.OVERRIDES[RaggedArray] = handle

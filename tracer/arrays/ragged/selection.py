@@ -14,6 +14,7 @@ from zymase.ir.core import Binding, Value
 from zymase.ir.types import INDEX
 from zymase.tracer.arrays import conversion, indexing, views
 from zymase.tracer.arrays.array import Kind, TracedArray
+from zymase.tracer.arrays.constants import is_weak
 from zymase.tracer.arrays.ragged import chunks
 from zymase.tracer.arrays.ragged.alignment import ASSIGNMENT, Mismatch, aligned, fitted
 from zymase.tracer.arrays.ragged.array import RaggedArray, handles, lifted, ragged
@@ -79,7 +80,7 @@ class Picked(NamedTuple):
 
     def assigned(self, new: Any) -> Value:
         shape = self.selection.shape
-        if not conversion.is_weak(new):
+        if not is_weak(new):
             source = lifted(new)
             if any(source.extents[: max(source.ndim - len(shape), 0)]):
                 source = lifted(source.with_static_shape())
@@ -226,7 +227,7 @@ def _is_itself(picked: Picked, new: Any) -> bool:
 @handles(np.ufunc.at, sequences=True)
 def add_at(method: Any, x: Any, key: Any, amounts: Any) -> Any:
     target = x if isinstance(x, RaggedArray) else conversion.writable(x)
-    if not conversion.is_weak(amounts):
+    if not is_weak(amounts):
         amounts = lifted(amounts)
     example = amounts.dtype if hasattr(amounts, "dtype") else amounts
     exact = np.can_cast(np.result_type(target.dtype, example), target.dtype, "same_kind")

@@ -15,11 +15,12 @@ from zymase.tracer.arrays import layout, views
 from zymase.tracer.arrays.array import PYTHON_TYPES, ArrayBase, Kind, TracedArray
 from zymase.tracer.arrays.conversion import asarray, integers, value_of
 from zymase.tracer.arrays.dispatch import implements, provides
+from zymase.tracer.arrays.inputs import current_inputs
 from zymase.tracer.library.numpy import shapes
 from zymase.tracer.library.numpy.creation import zeros
 from zymase.tracer.library.numpy.operands import require, require_host, stand_in
 from zymase.tracer.objects.places import Attribute
-from zymase.tracer.state.trace import current_region, current_trace
+from zymase.tracer.state.trace import current_region
 from zymase.tracer.user_code import refusal
 
 provides("itemsize")(lambda x: x.dtype.itemsize)
@@ -35,7 +36,7 @@ def to_device(x: Any, device: Any, /, *, stream: None = None) -> Any:
 
 
 def _is_the_callers(x: TracedArray) -> bool:
-    return x.storage in current_trace().inputs.owners()
+    return x.storage in current_inputs().owners()
 
 
 @provides("base")
@@ -101,7 +102,7 @@ class Flat(ArrayBase):
     ndim = 1
 
     def __init__(self, x: TracedArray) -> None:
-        self.base, self.index, self.shape = x, 0, (x.size,)
+        self.base, self.index, setattr(self, "shape", x, 0, (x.size,))  # noqa: B010
         self._vector = x.viewed(views.Reshaped((x.size,)), x.type.with_shape([x.size]), None)
 
     def with_static_shape(self) -> TracedArray:
@@ -156,7 +157,7 @@ provides("flat")(lambda x: Flat(asarray(x)))
 def resize(x: TracedArray, *new_shape: Any, refcheck: bool = True) -> None:
     shape = integers(new_shape[0] if len(new_shape) == 1 else new_shape)
     if math.prod(shape) == x.size and not x.layout:
-        x.shape = shape
+        setattr(x, "shape", shape)  # noqa: B010
         return
     if x.owner is not None:
         raise ValueError("cannot resize this array: it does not own its data")
@@ -221,10 +222,7 @@ class Broadcast:
 def _asking_about_memory(function: Callable[..., bool]) -> None:
     @implements(function)
     def shares(a: Any, b: Any, /, max_work: Any = None) -> bool:
-        x, y = (
-            current_trace().inputs.follow(z) if type(z) is np.ndarray else asarray(z)
-            for z in (a, b)
-        )
+        x, y = (current_inputs().follow(z) if type(z) is np.ndarray else asarray(z) for z in (a, b))
         if x.kind is not Kind.ARRAY or y.kind is not Kind.ARRAY:
             return False
         is_open = any(z.storage.aliases or any(s.operands for s in z.steps) for z in (x, y))

@@ -11,14 +11,8 @@ import numpy as np
 from zymase.ir import ops
 from zymase.tracer.arrays import layout
 from zymase.tracer.arrays.array import TracedArray, result
-from zymase.tracer.arrays.conversion import (
-    asarray,
-    holds_traced,
-    integer,
-    integers,
-    supported,
-    value_of,
-)
+from zymase.tracer.arrays.constants import supported
+from zymase.tracer.arrays.conversion import asarray, holds_traced, integer, integers, value_of
 from zymase.tracer.arrays.dispatch import implements
 from zymase.tracer.library.numpy import shapes
 from zymase.tracer.library.numpy.operands import require, require_host, require_numbers, stand_in

@@ -13,7 +13,8 @@ from zymase.ir import ops
 from zymase.ir.core import Value
 from zymase.ir.types import DType
 from zymase.tracer.arrays.array import TracedArray
-from zymase.tracer.arrays.conversion import supported, value_of
+from zymase.tracer.arrays.constants import supported
+from zymase.tracer.arrays.conversion import value_of
 from zymase.tracer.arrays.dispatch import implements
 from zymase.tracer.library.numpy import products, shapes
 from zymase.tracer.library.numpy.operands import as_array, stand_in

@@ -14,14 +14,8 @@ from zymase.ir.core import Value
 from zymase.ir.ops.fourier import FFT, MOST_AXES
 from zymase.ir.types import inverse, other_axes, real_dtype
 from zymase.tracer.arrays.array import TracedArray
-from zymase.tracer.arrays.conversion import (
-    asarray,
-    contents,
-    from_constant,
-    integer,
-    integers,
-    value_of,
-)
+from zymase.tracer.arrays.constants import from_constant
+from zymase.tracer.arrays.conversion import asarray, contents, integer, integers, value_of
 from zymase.tracer.arrays.dispatch import deliver, implements
 
 Plan = Sequence[tuple[int, int]]

@@ -11,7 +11,8 @@ from numpy.lib.array_utils import normalize_axis_index
 from zymase.ir import ops
 from zymase.ir.types import DType, other_axes
 from zymase.tracer.arrays.array import TracedArray
-from zymase.tracer.arrays.conversion import asarray, integer, stacked, supported, value_of
+from zymase.tracer.arrays.constants import supported
+from zymase.tracer.arrays.conversion import asarray, integer, stacked, value_of
 from zymase.tracer.arrays.dispatch import deliver, implements
 from zymase.tracer.arrays.ufuncs import result_type
 from zymase.tracer.library.numpy.operands import along, as_array, known, laid_out_like

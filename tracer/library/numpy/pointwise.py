@@ -9,7 +9,8 @@ import numpy as np
 
 from zymase.ir.ops.special import BesselI
 from zymase.tracer.arrays.array import Kind, TracedArray
-from zymase.tracer.arrays.conversion import asarray, integer, is_weak, value_of
+from zymase.tracer.arrays.constants import is_weak
+from zymase.tracer.arrays.conversion import asarray, integer, value_of
 from zymase.tracer.arrays.dispatch import deliver, implements, unsupported
 from zymase.tracer.arrays.ufuncs import operand, result_type
 from zymase.tracer.library.numpy.operands import as_array, as_inexact, exact_quotient

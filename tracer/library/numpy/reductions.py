@@ -13,7 +13,8 @@ from zymase.ir.core import Value
 from zymase.ir.types import DType, Shape, other_axes
 from zymase.tracer.arrays import layout
 from zymase.tracer.arrays.array import TracedArray, result
-from zymase.tracer.arrays.conversion import asarray, integers, supported, value_of
+from zymase.tracer.arrays.constants import supported
+from zymase.tracer.arrays.conversion import asarray, integers, value_of
 from zymase.tracer.arrays.dispatch import deliver, implements, unsupported
 from zymase.tracer.arrays.ufuncs import KERNELS, as_mask
 from zymase.tracer.library.numpy import scans

@@ -10,7 +10,8 @@ from zymase.ir import ops
 from zymase.ir.types import INDEX
 from zymase.tracer.arrays import indexing
 from zymase.tracer.arrays.array import TracedArray, result
-from zymase.tracer.arrays.conversion import asarray, is_weak, value_of, writable
+from zymase.tracer.arrays.constants import is_weak
+from zymase.tracer.arrays.conversion import asarray, value_of, writable
 from zymase.tracer.arrays.dispatch import call, deliver, implements
 from zymase.tracer.arrays.ufuncs import as_mask, common_shape, operand, result_strides, result_type
 from zymase.tracer.library.numpy.operands import as_array, require, stand_in

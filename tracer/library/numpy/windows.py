@@ -15,7 +15,8 @@ from zymase.ir.core import Value
 from zymase.ir.types import Array, DType, Shape, TensorType, real_dtype
 from zymase.tracer.arrays import layout, views
 from zymase.tracer.arrays.array import Kind, TracedArray, result
-from zymase.tracer.arrays.conversion import asarray, integers, supported
+from zymase.tracer.arrays.constants import supported
+from zymase.tracer.arrays.conversion import asarray, integers
 from zymase.tracer.arrays.dispatch import implements, unsupported
 from zymase.tracer.library.numpy.operands import as_array, stand_in
 from zymase.tracer.library.numpy.shapes import transpose

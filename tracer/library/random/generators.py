@@ -14,11 +14,13 @@ from zymase.ir import ops
 from zymase.ir.core import Binding, Value
 from zymase.tracer.arrays import conversion, opaque
 from zymase.tracer.arrays.array import TracedArray
+from zymase.tracer.arrays.constants import from_constant
+from zymase.tracer.arrays.registry import Group, Use, register
+from zymase.tracer.private.numpy import GLOBAL_RANDOM_STATE
 from zymase.tracer.state.draws import Draw
 from zymase.tracer.state.trace import current_region
+from zymase.tracer.state.watching import RANDOM_SOURCES
 from zymase.tracer.user_code import refusal
-
-CONSTRUCTORS = (np.random.default_rng, np.random.RandomState, np.random.Generator)
 
 
 def _known(arguments: Any) -> Any:
@@ -32,7 +34,7 @@ def _schedule(draw: Callable[[], Any], example: Any = None) -> Any:
     if example is None:
         region.draws.append(Draw(draw, None))
         return None
-    model = conversion.from_constant(example)
+    model = from_constant(example)
     value = Value(model.type.with_shape((*(count for count, _ in trips), *model.shape)))
     region.draws.append(Draw(draw, value))
     for _, trip in trips:
@@ -40,7 +42,7 @@ def _schedule(draw: Callable[[], Any], example: Any = None) -> Any:
     return TracedArray(value, model.kind)
 
 
-def new_generator(constructor: Any, /, *arguments: Any, **options: Any) -> Any:
+def _new_generator(constructor: Any, /, *arguments: Any, **options: Any) -> Any:
     """A generator made by the function starts afresh at each call, from its seed if it has one."""
     make = functools.partial(constructor, *_known(arguments), **_known(options))
     generator = make()
@@ -58,6 +60,20 @@ def new_generator(constructor: Any, /, *arguments: Any, **options: Any) -> Any:
 
     _schedule(restart)
     return generator
+
+
+for _make in (np.random.default_rng, np.random.RandomState, np.random.Generator):
+    register(Use.ALWAYS, _make)(functools.partial(_new_generator, _make))
+
+
+@register(Use.ALWAYS, *map(Group, RANDOM_SOURCES), Group("scipy", "rvs"))
+def _method(method: Any, /, *arguments: Any, **options: Any) -> Any:
+    return draw(getattr(method, "__self__", None), method.__name__, *arguments, **options)
+
+
+@register(Use.ALWAYS, np.random.seed)
+def _seed(seed: Any = None) -> Any:
+    return draw(GLOBAL_RANDOM_STATE, "seed", seed)
 
 
 def draw(source: Any, name: str, /, *arguments: Any, **options: Any) -> Any:

@@ -5,7 +5,7 @@ SciPy is slow to import, so a module here is loaded only once the user has impor
 
 import pkgutil
 
-from zymase.tracer.arrays.dispatch import DEFERRED
+from zymase.tracer.arrays.registry import DEFERRED
 
 for _module in pkgutil.iter_modules(__path__):
     DEFERRED[f"scipy.{_module.name}"] = f"{__name__}.{_module.name}"

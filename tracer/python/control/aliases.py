@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 
 from zymase.ir import ops
 from zymase.ir.core import Value
-from zymase.tracer.arrays.array import Kind, TracedArray
-from zymase.tracer.arrays.storage import Alias, Storage
+from zymase.tracer.arrays.array import Alias, Kind, Storage, TracedArray
 
 
 class Source(NamedTuple):

@@ -11,8 +11,8 @@ from zymase.ir import ops
 from zymase.ir.core import Value
 from zymase.ir.types import Array
 from zymase.tracer.arrays import conversion, views
-from zymase.tracer.arrays.array import TracedArray
-from zymase.tracer.arrays.storage import Storage
+from zymase.tracer.arrays.array import Storage, TracedArray
+from zymase.tracer.arrays.constants import is_weak
 from zymase.tracer.objects import tree
 from zymase.tracer.python.control import aliases
 from zymase.tracer.python.control.emission import TracedLoop
@@ -43,7 +43,7 @@ class Appended:
                     "the loop appends an array that it changes in place. Append a `.copy()`"
                 )
         self.values = [leaf.value for leaf in varying]
-        self.is_plain_python = all(map(conversion.is_weak, varying))
+        self.is_plain_python = all(map(is_weak, varying))
         self.condition: Value = item.holds.value if sometimes else ops.constant(True)
         """Whether this trip appends the item."""
 

@@ -12,13 +12,12 @@ from zymase.ir.builder import Closure
 from zymase.ir.core import Binding, Value
 from zymase.ir.errors import ZymaseError
 from zymase.tracer.arrays import conversion
-from zymase.tracer.arrays.array import Kind, TracedArray
-from zymase.tracer.arrays.storage import Contents, Storage
+from zymase.tracer.arrays.array import Contents, Kind, Storage, TracedArray
 from zymase.tracer.objects.places import UNSET, Element, Item, Place, Variable, Whole, variables_of
+from zymase.tracer.python.calls import user_method
 from zymase.tracer.python.control import aliases, forms
 from zymase.tracer.python.control.forms import DEAD, NOTHING, Form, Joiner, Undefined
 from zymase.tracer.python.control.jumps import NO_JUMP, Code, Jump, make_jump
-from zymase.tracer.python.hooks import access
 from zymase.tracer.state.checks import raise_at_run_time
 from zymase.tracer.state.trace import Purpose, Region, current_region, current_trace
 from zymase.tracer.user_code import refusal
@@ -29,7 +28,7 @@ Block = Callable[[], Jump | None]
 def truth(x: Any) -> Any:
     """`bool(x)`, traced unless it is known."""
     if not conversion.is_traced(x):
-        method = access.user_method(x, "__bool__")
+        method = user_method(x, "__bool__")
         return truth(method()) if method else bool(x)
     array = conversion.asarray(x)
     if array.size != 1:

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from zymase.tracer.python import calls
 from zymase.tracer.python.control.branches import choose
 from zymase.tracer.python.control.loops import while_
-from zymase.tracer.python.hooks import access
+from zymase.tracer.python.values import load
 
 T = TypeVar("T")
 
@@ -26,8 +26,8 @@ def while_loop(test: Callable[[T], Any], body: Callable[[T], T], state: T) -> T:
 
     def step() -> None:
         nonlocal state
-        state = calls.call(body, access.load(state))
+        state = calls.call(body, load(state))
 
-    while_(lambda: calls.call(test, access.load(state)), step, lambda: None, lambda: state)
-    final: T = access.load(state)
+    while_(lambda: calls.call(test, load(state)), step, lambda: None, lambda: state)
+    final: T = load(state)
     return final

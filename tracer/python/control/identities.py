@@ -19,8 +19,7 @@ from typing import Any
 from zymase.ir import ops
 from zymase.ir.core import Value
 from zymase.ir.types import COUNTER, TensorType
-from zymase.tracer.arrays.array import TracedArray
-from zymase.tracer.arrays.storage import Storage
+from zymase.tracer.arrays.array import Storage, TracedArray
 from zymase.tracer.python.control import aliases
 from zymase.tracer.python.control.forms import Joiner
 

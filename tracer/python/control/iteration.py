@@ -12,13 +12,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from zymase.ir.core import Binding
-from zymase.tracer.arrays import conversion
+from zymase.tracer.arrays import conversion, registry
 from zymase.tracer.arrays.array import Kind, TracedArray
+from zymase.tracer.arrays.constants import from_constant
 from zymase.tracer.arrays.conversion import is_traced
+from zymase.tracer.arrays.registry import Use, register
 from zymase.tracer.objects import tree
 from zymase.tracer.python import calls
 from zymase.tracer.python.control import aliases
-from zymase.tracer.python.hooks import access
+from zymase.tracer.python.values import load
 from zymase.tracer.state.bounds import affine, bounds
 from zymase.tracer.state.checks import check
 from zymase.tracer.state.trace import Purpose, active_region, current_region
@@ -56,7 +58,7 @@ def indexable(x: Any) -> Indexable | None:
 
 
 def _element(items: Sequence[Any], length: int, position: Any) -> Any:
-    if len(access.load(items)) != length:
+    if len(load(items)) != length:
         raise refusal("a list changes its length while a `for` walks it. Use a `while` loop")
     return pick(items, position) if is_traced(position) else items[position]
 
@@ -73,6 +75,7 @@ def _weak(x: Any) -> Any:
     return TracedArray(conversion.value_of(x, np.int64), Kind.WEAK)
 
 
+@register(Use.LOOP_HEAD, range)
 def _range(*limits: Any) -> Any:
     numbers = list(map(_weak, limits))
     if not conversion.holds_traced(numbers) or not 1 <= len(numbers) <= 3:
@@ -84,6 +87,7 @@ def _range(*limits: Any) -> Any:
     return _counting(start, start - stop if step < 0 else stop - start, step)
 
 
+@register(Use.LOOP_HEAD, enumerate)
 def _enumerate(iterable: Any, start: Any = 0) -> Indexable | None:
     inner = indexable(iterable)
     return inner and Indexable(inner.length, lambda n: (n + start, inner.at(n)))
@@ -94,6 +98,7 @@ def _all_indexable(iterables: Sequence[Any]) -> list[Indexable]:
     return found if len(found) == len(iterables) else []
 
 
+@register(Use.LOOP_HEAD, zip)
 def _zip(*iterables: Any, strict: bool = False) -> Indexable | None:
     parts = _all_indexable(iterables)
     lengths = [part.length for part in parts]
@@ -102,11 +107,13 @@ def _zip(*iterables: Any, strict: bool = False) -> Indexable | None:
     return Indexable(calls.call(min, lengths), lambda n: tuple(part.at(n) for part in parts))
 
 
+@register(Use.LOOP_HEAD, reversed)
 def _reversed(iterable: Any) -> Indexable | None:
     inner = indexable(iterable)
     return inner and Indexable(inner.length, lambda n: inner.at(inner.length - 1 - n))
 
 
+@register(Use.LOOP_HEAD, itertools.product)
 def _product(*iterables: Any, repeat: int = 1) -> Indexable | None:
     parts = _all_indexable(iterables) * repeat
     lengths = [part.length for part in parts]
@@ -120,35 +127,28 @@ def _product(*iterables: Any, repeat: int = 1) -> Indexable | None:
     return Indexable(math.prod(lengths), at)
 
 
+@register(Use.LOOP_HEAD, np.ndindex)
 def _ndindex(*shape: Any) -> Indexable | None:
     return _product(*map(range, conversion.integers(shape[0] if len(shape) == 1 else shape)))
 
 
+@register(Use.LOOP_HEAD, itertools.combinations)
 def _combinations(iterable: Any, r: Any) -> Indexable | None:
     inner = indexable(iterable)
     if inner is None or is_traced(inner.length) or is_traced(r):
         return None
     if not 0 < math.comb(inner.length, r) * r <= _LARGEST_TABLE:
         return None
-    table = conversion.from_constant(np.array([*itertools.combinations(range(inner.length), r)]))
+    table = from_constant(np.array([*itertools.combinations(range(inner.length), r)]))
     return Indexable(len(table), lambda n: tuple(inner.at(_weak(k)) for k in table[n]))
 
 
-_HEADS: list[tuple[Any, Callable[..., Any]]] = [
-    (range, _range),
-    (enumerate, _enumerate),
-    (zip, _zip),
-    (reversed, _reversed),
-    (itertools.product, _product),
-    (itertools.combinations, _combinations),
-    (itertools.count, Endless),
-    (np.ndindex, _ndindex),
-]
+register(Use.LOOP_HEAD, itertools.count)(Endless)
 
 
 def over(function: Any, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
     """A call in the head of a `for`."""
-    head = next((head for known, head in _HEADS if known is function), None)
+    head = registry.lookup(Use.LOOP_HEAD, function)
     if head and active_region.get() is not None:
         if (found := head(*arguments, **options)) is not None:
             return found

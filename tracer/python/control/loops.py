@@ -2,26 +2,31 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import itertools
 import operator
 import types
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, Self
 
+from zymase.ir import strict
 from zymase.ir.core import Binding, Value
+from zymase.ir.errors import TraceError
+from zymase.ir.source_lines import Located
 from zymase.tracer.arrays import conversion
 from zymase.tracer.arrays.array import Kind, TracedArray
 from zymase.tracer.objects.places import UNSET, Variable, variables_of
+from zymase.tracer.python.calls import iterated
 from zymase.tracer.python.control.branches import Block, branch, choose, truth, unless
 from zymase.tracer.python.control.forms import DEAD
 from zymase.tracer.python.control.iteration import Endless, Indexable, indexable
 from zymase.tracer.python.control.iterators import next_unless_left
 from zymase.tracer.python.control.jumps import NO_JUMP, Code, Jump, make_jump
 from zymase.tracer.python.control.rolling import RatherPython, RolledLoop
-from zymase.tracer.python.hooks import access
+from zymase.tracer.python.values import made
 from zymase.tracer.state.trace import active_region, current_region, current_trace
-from zymase.tracer.user_code import refusal
+from zymase.tracer.user_code import is_raised_by_us, refusal
 
 SHORT_LOOP = 8
 SHORT_NEST = 32
@@ -93,13 +98,25 @@ def _goes_on(signal: Jump | None) -> Any:
     return signal is None or (not _is_final(signal) and truth(signal.code == 0))
 
 
-class _Budget:
-    """Stops an unrolled loop as soon as it is clear that it would grow too large."""
+class _Attempts:
+    """The attempts to roll one loop, and the budget for unrolling it if they fail.
+
+    A `TraceError` or a `RatherPython` is a refusal. Another error is the user's if unrolling raises
+    it too. If unrolling then succeeds the error was ours, and strict mode raises it on exit.
+    """
 
     def __init__(self, trips: int | None) -> None:
         self._trace = current_trace()
-        self._trips, self._start = trips, self._trace.instruction_count
+        self.trips, self._start = trips, self._trace.instruction_count
         self.reason: Exception | None = None
+        self._unexplained: Exception | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, *_: object) -> None:
+        if strict.enabled and kind is None and self._unexplained is not None:
+            raise self._unexplained
 
     @property
     def spent(self) -> int:
@@ -109,14 +126,15 @@ class _Budget:
         before = self._trace.instruction_count
         try:
             return True, roll()
-        except Exception as error:  # The same line will raise again if it is the user's fault.
+        except Exception as error:
             self._trace.instruction_count, self.reason = before, error
+            if not isinstance(error, TraceError | RatherPython) and is_raised_by_us(error):
+                self._unexplained = error
             return False, None
 
     def check(self, done: int) -> None:
-        expected = (
-            self.spent if self._trips is None or done < 2 else self.spent * self._trips // done
-        )
+        """Stop an unrolled loop as soon as it is clear that it would grow too large."""
+        expected = self.spent if self.trips is None or done < 2 else self.spent * self.trips // done
         if self.reason is not None and expected > UNROLL_BUDGET:
             why = "its Python integers may outgrow 64 bits"
             why = why if isinstance(self.reason, RatherPython) else str(self.reason)
@@ -124,7 +142,7 @@ class _Budget:
                 f"this loop must be unrolled into about {expected:,} ops, past the budget of "
                 f"{UNROLL_BUDGET:,}. Compile its body instead, or remove the reason"
             )
-            error.args = (f"{error}\nIt could not stay a loop because: {why}",)
+            error.args = (Located(f"{error}\nIt could not stay a loop because: {why}"),)
             raise error
 
 
@@ -133,36 +151,44 @@ def for_(iterable: Any, body: Callable[[Any], Jump | None], otherwise: Block, na
         return _without_end(iterable, body, names)
     sequence = indexable(iterable) if active_region.get() is not None else None
     if sequence is None:
-        return _after(_unrolled(access.iterated(iterable), body, names), otherwise, names)
-    if conversion.binding(sequence.length) != Binding.CONSTANT:
-        try:
-            ended = _rolled(sequence, 0, body, None, names)
-        except Exception:
-            if conversion.binding(sequence.length) == Binding.RUN_TIME:
-                raise
-        else:
-            return _after(ended, otherwise, names)
-    sequence = Indexable(max(conversion.integer(sequence.length), 0), sequence.at)
+        return _after(_unrolled(iterated(iterable), body, names), otherwise, names)
+    binding, whole = conversion.binding(sequence.length), (sequence, 0, body, None, names)
+    if binding == Binding.RUN_TIME:
+        return _after(_rolled(*whole), otherwise, names)
+    with _Attempts(None) as attempts:
+        rolled, signal = False, None
+        if binding != Binding.CONSTANT:
+            rolled, signal = attempts.attempt(functools.partial(_rolled, *whole))
+        if not rolled:
+            sequence = Indexable(max(conversion.integer(sequence.length), 0), sequence.at)
+            attempts.trips, attempts.reason = sequence.length, None
+            signal = _counted(sequence, body, names, attempts)
+    return _after(signal, otherwise, names)
+
+
+def _counted(
+    sequence: Indexable, body: Callable[[Any], Jump | None], names: Names, attempts: _Attempts
+) -> Jump | None:
+    """A loop of known length. Unless it is short it is rolled, after up to `PEELED` trips."""
     trace, trips = current_trace(), sequence.length
-    around, budget, signal = trace.unrolled, _Budget(trips), None
+    around, signal = trace.unrolled, None
     is_short = trips <= 2 or (trips <= SHORT_LOOP and around * trips <= SHORT_NEST)
     try:
         for done in range(trips):
-            if not is_short and done <= PEELED and not isinstance(budget.reason, RatherPython):
+            if not is_short and done <= PEELED and not isinstance(attempts.reason, RatherPython):
                 trace.unrolled = around
                 rest = functools.partial(_rolled, sequence, done, body, signal, names)
-                rolled, ended = budget.attempt(rest)
+                rolled, ended = attempts.attempt(rest)
                 if rolled:
-                    signal = ended
-                    break
+                    return ended
             trace.unrolled = around * trips
             step = functools.partial(_trip, functools.partial(body, sequence.at(done)))
             if _is_final(signal := unless(signal, step, names)):
                 break
-            budget.check(done + 1)
+            attempts.check(done + 1)
     finally:
         trace.unrolled = around
-    return _after(signal, otherwise, names)
+    return signal
 
 
 def _unrolled(
@@ -170,7 +196,7 @@ def _unrolled(
 ) -> Jump | None:
     signal, budget = None, None
     if active_region.get() is not None:
-        budget = _Budget(operator.length_hint(items) or None)
+        budget = _Attempts(operator.length_hint(items) or None)
         budget.reason = TypeError(f"it walks a {type(items).__name__}, not a range or an array")
     iterator = iter(items)
     for done in itertools.count():
@@ -185,7 +211,7 @@ def _unrolled(
 
 
 def _without_end(numbers: Endless, body: Callable[[Any], Jump | None], names: Names) -> Any:
-    counter = Variable(access.made(types.CellType(numbers.start)), "the count")
+    counter = Variable(made(types.CellType(numbers.start)), "the count")
 
     def trip() -> Jump | None:
         number = counter.get()
@@ -227,14 +253,16 @@ def while_(test: Callable[[], Any], body: Block, otherwise: Block, names: Names)
         return ended.only({Code.BREAK, Code.RETURN}) if ended and endless else ended
 
     outcomes: list[Any] = []
-    budget = _Budget(None) if active_region.get() is not None else None
     signal, done = None, 0
-    while (running := goes_on(signal)) is True:
-        if budget and budget.spent and done == SHORT_WHILE:
-            rolled, ended = budget.attempt(functools.partial(rest, optional=True))
-            if rolled:
-                return _after(ended, otherwise, names)
-        signal, done = _trip(body), done + 1
-        if budget:
-            budget.check(done)
+    is_traced = active_region.get() is not None
+    with _Attempts(None) if is_traced else contextlib.nullcontext() as attempts:
+        while (running := goes_on(signal)) is True:
+            if attempts and attempts.spent and done == SHORT_WHILE:
+                rolled, ended = attempts.attempt(functools.partial(rest, optional=True))
+                if rolled:
+                    running, signal = False, ended
+                    break
+            signal, done = _trip(body), done + 1
+            if attempts:
+                attempts.check(done)
     return _after(signal if running is False else rest(optional=False), otherwise, names)

@@ -15,10 +15,8 @@ from zymase.ir.builder import Closure
 from zymase.ir.core import Binding, Value
 from zymase.ir.types import COUNTER
 from zymase.tracer.arrays import conversion
-from zymase.tracer.arrays.arithmetic import OUTGROWN
-from zymase.tracer.arrays.array import Kind, TracedArray
-from zymase.tracer.arrays.storage import Contents
-from zymase.tracer.objects.containers import container_of_node
+from zymase.tracer.arrays.array import Contents, Kind, TracedArray
+from zymase.tracer.objects.containers import Snapshot
 from zymase.tracer.objects.places import UNSET, Element, Entry, Item, Place, Variable, Whole
 from zymase.tracer.python.control import aliases, forms
 from zymase.tracer.python.control.appended import FILL_AN_ARRAY, Appended, appending_trips, rows_for
@@ -234,7 +232,7 @@ class RolledLoop:
         for each, value in zip(self._carried.values(), self._assembled(arrays, True), strict=True):
             region.assign(each.place, UNSET if value is DEAD else value)
             nodes += _nodes(each, value)
-        contents = list(map(_contents, nodes))
+        snapshots = list(map(Snapshot, nodes))
         for grown in self._lists.values():
             grown.trip = trip
         trace, growing = region.trace, region.trace.growing
@@ -243,7 +241,7 @@ class RolledLoop:
             self._step(trip)
         finally:
             trace.growing = growing
-        if contents != list(map(_contents, nodes)):
+        if any(each.is_stale() for each in snapshots):
             raise refusal("the loop both changes an object and rebinds its name. Do only one")
 
     def _exit(self, carried: _Carried) -> Any:
@@ -343,7 +341,8 @@ class RolledLoop:
         constant = conversion.binding(leaves) == Binding.CONSTANT
         constant = constant and not any(each.op.is_ordered for each in function.instructions)
         constant = constant and all(x.binding == Binding.CONSTANT for x in late)
-        may_overflow = any(OUTGROWN in getattr(each.op, "message", "") for each in function.walk())
+        checks = (each.op for each in function.walk() if isinstance(each.op, ops.Check))
+        may_overflow = not current_region().trace.overflow_checks.isdisjoint(checks)
         few = self._trips is None or self._trips <= _RATHER_PYTHON
         if body.appended and not self._storages:  # A list of numbers is made as quickly in Python.
             is_weak = all(form.kind is Kind.WEAK for form, _ in self._leaves())
@@ -357,8 +356,3 @@ def _nodes(carried: _Carried, value: Any) -> list[Any]:
         return []
     parts = forms.parts_of(carried.form, value)
     return [x for part, x in parts if isinstance(part, forms.Node) and part.how.mutable]
-
-
-def _contents(node: Any) -> tuple[Any, list[int]]:
-    keys, parts = container_of_node(node).take_apart(node)
-    return keys, list(map(id, parts))

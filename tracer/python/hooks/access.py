@@ -5,16 +5,12 @@ from __future__ import annotations
 import functools
 import types
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any
 
 import numpy as np
 
 from zymase.ir.core import Binding
-from zymase.ir.types import ELEMENT_NAMES
 from zymase.tracer.arrays import conversion, dispatch, opaque
-from zymase.tracer.arrays.array import ArrayBase, TracedArray
-from zymase.tracer.jit.concrete import DeviceView
-from zymase.tracer.objects import tree
 from zymase.tracer.objects.places import (
     UNSET,
     Attribute,
@@ -24,92 +20,13 @@ from zymase.tracer.objects.places import (
     Whole,
     attribute_place,
 )
+from zymase.tracer.private import cpython
 from zymase.tracer.python import calls
-from zymase.tracer.python.control import branches, forms, iteration, iterators
-from zymase.tracer.python.control.growing import GrowingList
-from zymase.tracer.python.hooks import operations
-from zymase.tracer.state.trace import Region, active_region, current_region
+from zymase.tracer.python.calls import class_member, user_method
+from zymase.tracer.python.control import branches, forms, iteration
+from zymase.tracer.python.values import load
+from zymase.tracer.state.trace import active_region, current_region
 from zymase.tracer.user_code import is_library
-
-T = TypeVar("T")
-
-_INERT = frozenset({int, float, bool, str, tuple, type(None), types.ModuleType, types.FunctionType})
-
-
-def load(x: Any, is_new: bool = False) -> Any:
-    """What rewritten code gets for `x`. It never holds a real array, which a write would miss."""
-    kind = type(x)
-    if kind in _INERT or kind is TracedArray:
-        return x
-    if kind is forms.Undefined:
-        return x.read()
-    region = active_region.get()
-    if region is None:
-        return x
-    if kind is np.ndarray or kind is np.memmap:
-        if x.dtype.newbyteorder("=") in ELEMENT_NAMES:
-            return region.trace.inputs.follow(x, is_new)
-    elif kind is DeviceView or (tree.is_leaf(x) and not _is_own(kind)):
-        return region.trace.inputs.follow_device(x)
-    elif not issubclass(kind, np.ndarray):
-        x = x.items if kind is GrowingList else region.trace.inputs.copies.get(id(x), x)
-        if iterators.is_iterator(x):
-            iterators.will_advance(region, x)
-        return region.trace.growing.get(id(x), x)
-    region.trace.guards.pin(x)
-    return x
-
-
-def _is_own(kind: type) -> bool:
-    return issubclass(kind, np.ndarray | np.generic | complex | ArrayBase)
-
-
-def made(thing: T) -> T:
-    region = active_region.get()
-    return region.made(thing) if region else thing
-
-
-def class_member(region: Region, cls: type, name: str) -> Any:
-    """What `cls` has under `name`, undisturbed by descriptors. The user's classes are guarded."""
-    for each in cls.__mro__:
-        if not is_library(each.__module__):
-            region.trace.guards.watch(Attribute(each, name))
-        if name in vars(each):
-            return vars(each)[name]
-    return UNSET
-
-
-def user_method(x: Any, name: str) -> Callable[..., Any] | None:
-    """The special method of `x`, if the user wrote it."""
-    if is_library(type(x).__module__) or (region := active_region.get()) is None:
-        return None
-    method = class_member(region, type(x), name)
-    return (
-        functools.partial(calls.resolve(method), x) if type(method) is types.FunctionType else None
-    )
-
-
-def iterated(x: Any) -> Any:
-    """What to iterate over in place of `x`."""
-    method = user_method(x, "__iter__")
-    return method() if method else x
-
-
-class _Manager(NamedTuple):
-    enter: Callable[..., Any]
-    leave: Callable[..., Any]
-
-    def __enter__(self) -> Any:
-        return self.enter()
-
-    def __exit__(self, *error: object) -> Any:
-        return self.leave(*error)
-
-
-def entered(manager: Any) -> Any:
-    """What a `with` statement takes in place of `manager`."""
-    enter, leave = (user_method(manager, name) for name in ("__enter__", "__exit__"))
-    return _Manager(enter, leave) if enter and leave else manager
 
 
 class Attributes:
@@ -131,7 +48,7 @@ class Attributes:
         elif isinstance(owner, type):
             class_member(region, owner, name)
         elif type(owner) is super:
-            class_member(region, vars(super)["__thisclass__"].__get__(owner).__mro__[1], name)
+            class_member(region, cpython.class_after(owner), name)
         else:
             member = class_member(region, type(owner), name)
             if type(member) is property and member.fget:
@@ -254,13 +171,3 @@ def _stacked_pieces(maker: Any, key: Any) -> Any:
     dtype = dispatch.call(np.result_type, tuple(arrays), {})
     arrays = [x.astype(dtype) for x in arrays]
     return np.hstack(arrays) if maker is np.r_ else np.column_stack(arrays)
-
-
-def updating(proxy: Attributes | Items, key: Any, operator: str) -> Callable[[Any], None]:
-    """`proxy[key] += ...`, with the old value read before the right-hand side is evaluated."""
-    old = proxy[key]
-
-    def update(operand: Any) -> None:
-        proxy[key] = operations.in_place(operator, old, operand)
-
-    return update

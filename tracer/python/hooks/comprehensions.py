@@ -9,7 +9,8 @@ from typing import Any
 from zymase.tracer.objects.places import Variable
 from zymase.tracer.python import calls
 from zymase.tracer.python.control.loops import for_
-from zymase.tracer.python.hooks import access, operations
+from zymase.tracer.python.hooks import operations
+from zymase.tracer.python.values import load, made
 from zymase.tracer.state.trace import current_region, within_compile
 
 Step = Callable[[Any], None]
@@ -22,8 +23,8 @@ def each(iterable: Any, step: Step) -> None:
 
 
 def listed(clauses: Clauses) -> list[Any]:
-    items: list[Any] = access.made([])
-    clauses(lambda element: calls.call(access.load(items).append, element))
+    items: list[Any] = made([])
+    clauses(lambda element: calls.call(load(items).append, element))
     return items
 
 
@@ -31,10 +32,10 @@ def consumed(consumer: Any, clauses: Clauses) -> Any:
     """`consumer(...)` of a generator expression."""
     if not (within_compile() and consumer is sum):
         return calls.call(consumer, listed(clauses))
-    total = Variable(access.made(types.CellType(0)), "sum(...)")
+    total = Variable(made(types.CellType(0)), "sum(...)")
 
     def add(element: Any) -> None:
-        current_region().assign(total, operations.binary("add", access.load(total.get()), element))
+        current_region().assign(total, operations.binary("add", load(total.get()), element))
 
     clauses(add)
-    return access.load(total.get())
+    return load(total.get())

@@ -7,16 +7,22 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from zymase.tracer.arrays import conversion
-from zymase.tracer.library.scipy.sparse import is_sparse, sparse_matmul
-from zymase.tracer.objects.places import MUTABLE_COLLECTIONS, Whole
+from zymase.tracer.arrays import conversion, registry
+from zymase.tracer.arrays.constants import is_weak
+from zymase.tracer.arrays.registry import Group, Use
+from zymase.tracer.objects.places import (
+    MUTABLE_COLLECTIONS,
+    Whole,
+)
 from zymase.tracer.python import calls
+from zymase.tracer.python.calls import user_method
 from zymase.tracer.python.control import branches
 from zymase.tracer.python.control.aliases import is_array
 from zymase.tracer.python.control.growing import AppendOnlyList, GrowingList
-from zymase.tracer.python.hooks import access, text
-from zymase.tracer.state.trace import active_region, current_trace
-from zymase.tracer.state.watching import watch_everything
+from zymase.tracer.python.hooks import text
+from zymase.tracer.python.hooks.access import Attributes, Items
+from zymase.tracer.python.values import load, made
+from zymase.tracer.state.trace import active_region
 from zymase.tracer.user_code import refusal
 
 _REFLECTIONS = {"eq": "eq", "ne": "ne", "lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
@@ -29,29 +35,28 @@ def _special(name: str, reflection: str, a: Any, b: Any) -> Any:
         attempts.reverse()
     for owner, special, other in attempts:
         is_ours = conversion.is_traced(owner)
-        method = getattr(owner, special) if is_ours else access.user_method(owner, special)
+        method = getattr(owner, special) if is_ours else user_method(owner, special)
         if method and (outcome := method(other)) is not NotImplemented:
             return outcome
     outcome = getattr(operator, f"__{name}__")(a, b)
-    return access.made(outcome) if type(outcome) in (list, dict) else access.load(outcome, True)
+    return made(outcome) if type(outcome) in (list, dict) else load(outcome, True)
 
 
 def binary(name: str, a: Any, b: Any) -> Any:
     if type(a) is str and name == "mod":
         return text.deferred(operator.mod, a, b)
-    if name in ("matmul", "mul") and (conversion.is_traced(a) or conversion.is_traced(b)):
-        matrix = a if is_sparse(a) else b if is_sparse(b) else None
-        if matrix is not None and (name == "matmul" or type(matrix).__name__.endswith("matrix")):
-            if a.ndim and b.ndim:
-                watch_everything(current_trace().guards, matrix)
-                return sparse_matmul(a, b)
+    if (is_first := conversion.is_traced(a)) != conversion.is_traced(b):
+        package = type(b if is_first else a).__module__.partition(".")[0]
+        if rule := registry.STAND_INS[Use.OPERAND].get(Group(package, name)):
+            if (outcome := rule(name, a, b)) is not NotImplemented:
+                return outcome
     return _special(name, f"r{name}", a, b)
 
 
 def in_place(name: str, a: Any, b: Any) -> Any:
     region = active_region.get()
     if region is not None and not conversion.is_traced(a):
-        if (method := access.user_method(a, f"__i{name}__")) is not None:
+        if (method := user_method(a, f"__i{name}__")) is not None:
             if (outcome := method(b)) is not NotImplemented:
                 return outcome
         if type(a) in (list, AppendOnlyList, GrowingList) and name == "add":
@@ -65,7 +70,7 @@ def in_place(name: str, a: Any, b: Any) -> Any:
 
 
 def unary(name: str, a: Any) -> Any:
-    method = access.user_method(a, f"__{name}__")
+    method = user_method(a, f"__{name}__")
     return method() if method else getattr(operator, name)(a)
 
 
@@ -73,9 +78,9 @@ def _contains(collection: Any, item: Any) -> Any:
     if conversion.is_traced(collection):
         return (collection == item).any()
     plain = type(collection) in (list, tuple, set, frozenset)
-    if plain and conversion.is_traced(item) and all(map(conversion.is_weak, collection)):
+    if plain and conversion.is_traced(item) and all(map(is_weak, collection)):
         return functools.reduce(operator.or_, (item == each for each in collection), False)
-    method = access.user_method(collection, "__contains__")
+    method = user_method(collection, "__contains__")
     return method(item) if method else item in collection
 
 
@@ -103,7 +108,7 @@ def compared(name: str, a: Any, b: Any) -> Any:
         _require_known_identity(a if name == "in" else b)
     if name == "in":
         return branches.truth(_contains(b, a))
-    if name == "ne" and access.user_method(a, "__eq__") and not access.user_method(a, "__ne__"):
+    if name == "ne" and user_method(a, "__eq__") and not user_method(a, "__ne__"):
         return branches.negation(compared("eq", a, b))
     if name in _REFLECTIONS:
         return _special(name, _REFLECTIONS[name], a, b)
@@ -116,3 +121,13 @@ def chained(left: Any, *links: tuple[str, Callable[[], Any]]) -> Any:
     right = evaluate()
     holds = compared(name, left, right)
     return branches.both(holds, lambda: chained(right, *rest)) if rest else holds
+
+
+def updating(proxy: Attributes | Items, key: Any, operator: str) -> Callable[[Any], None]:
+    """`proxy[key] += ...`, with the old value read before the right-hand side is evaluated."""
+    old = proxy[key]
+
+    def update(operand: Any) -> None:
+        proxy[key] = in_place(operator, old, operand)
+
+    return update

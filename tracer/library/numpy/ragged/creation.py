@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,8 +13,10 @@ from zymase.ir.core import Binding
 from zymase.ir.types import INDEX
 from zymase.tracer.arrays import conversion, dispatch
 from zymase.tracer.arrays.array import TracedArray
+from zymase.tracer.arrays.constants import supported
 from zymase.tracer.arrays.ragged.array import ragged
 from zymase.tracer.arrays.ragged.extents import ZERO, Run, at_most, larger, plus
+from zymase.tracer.arrays.registry import Use, register
 from zymase.tracer.state.bounds import bounds
 from zymase.tracer.state.checks import check
 
@@ -43,6 +45,7 @@ def _bounded(lengths: Sequence[Any]) -> tuple[tuple[int, ...], tuple[Run | None,
     return shape, tuple(Run(size, n) if size and n.constant is None else None for size, n in pairs)
 
 
+@register(Use.SIZED, np.zeros, np.ones, np.empty, np.full)
 def _filled(function: Any, shape: Any, *arguments: Any, **options: Any) -> Any:
     found = _bounded(shape if isinstance(shape, tuple | list) else (shape,))
     fill = options.get("fill_value", arguments[0] if arguments else 0)
@@ -51,6 +54,7 @@ def _filled(function: Any, shape: Any, *arguments: Any, **options: Any) -> Any:
     return ragged(dispatch.call(function, (found[0], *arguments), options), found[1])
 
 
+@register(Use.SIZED, np.eye, np.identity)
 def _eye(function: Any, N: Any, *arguments: Any, **options: Any) -> Any:
     columns, rest = (
         (arguments[0], arguments[1:]) if arguments and function is np.eye else (N, arguments)
@@ -62,6 +66,7 @@ def _eye(function: Any, N: Any, *arguments: Any, **options: Any) -> Any:
     return ragged(dispatch.call(function, (*shape, *rest), options), found[1])
 
 
+@register(Use.SIZED, np.arange)
 def _arange(_: Any, *limits: Any, dtype: Any = None, **options: Any) -> Any:
     if options or not 1 <= len(limits) <= 3 or not all(map(_is_integer, limits)):
         return NotImplemented
@@ -79,20 +84,4 @@ def _arange(_: Any, *limits: Any, dtype: Any = None, **options: Any) -> Any:
     if found is None:
         return NotImplemented
     numbers = ops.iota(found[0]) * step + ops.broadcast_to(first, found[0])
-    return ragged(ops.convert(numbers, conversion.supported(dtype or INDEX)), found[1])
-
-
-_MAKERS: dict[int, Any] = {
-    **{id(function): _filled for function in (np.zeros, np.ones, np.empty, np.full)},
-    id(np.eye): _eye,
-    id(np.identity): _eye,
-    id(np.arange): _arange,
-}
-
-
-def _make(function: Any, arguments: tuple[Any, ...], options: Mapping[str, Any]) -> Any:
-    maker = _MAKERS.get(id(function))
-    return maker(function, *arguments, **options) if maker and arguments else NotImplemented
-
-
-dispatch.OVERRIDES[TracedArray] = _make
+    return ragged(ops.convert(numbers, supported(dtype or INDEX)), found[1])

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from zymase.ir import ops
-from zymase.tracer.arrays import conversion, dispatch, opaque
+from zymase.tracer.arrays import conversion, dispatch
 from zymase.tracer.arrays.array import TracedArray
 from zymase.tracer.arrays.ragged.alignment import BROADCAST, aligned, fitted
 from zymase.tracer.arrays.ragged.array import RaggedArray, handles, lifted, ragged
 from zymase.tracer.arrays.ragged.extents import live_lanes
+from zymase.tracer.objects.tree import mapped
 
 
 def _is_array(x: Any) -> bool:
@@ -89,7 +90,7 @@ def of_one_array(function: Any, a: Any, *arguments: Any, **options: Any) -> Any:
 
 @handles(np.result_type, np.can_cast, np.common_type, np.iscomplexobj, np.isrealobj)
 def of_types(function: Any, *arguments: Any) -> Any:
-    padded = opaque.mapped(lambda x: x.padded if isinstance(x, RaggedArray) else x, arguments)
+    padded = mapped(lambda x: x.padded if isinstance(x, RaggedArray) else x, arguments)
     return dispatch.call(function, padded, {})
 
 

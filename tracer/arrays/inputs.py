@@ -5,20 +5,25 @@ from __future__ import annotations
 import functools
 import weakref
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from zymase.ir.core import Binding, Value
 from zymase.ir.types import Array, TensorType
-from zymase.tracer.arrays import conversion
-from zymase.tracer.arrays.array import Kind, TracedArray
-from zymase.tracer.arrays.storage import Storage
-from zymase.tracer.jit.concrete import ConcreteArray, DeviceView, view_of
+from zymase.tracer.arrays.array import Kind, Storage, TracedArray
+from zymase.tracer.arrays.constants import (
+    from_constant,
+    is_weak,
+    require_plain,
+    strides_of,
+    supported,
+)
+from zymase.tracer.arrays.device import ConcreteArray, DeviceView, view_of
+from zymase.tracer.arrays.overlap import Overlap
 from zymase.tracer.objects.places import Element, Place
-from zymase.tracer.program.overlap import Overlap
 from zymase.tracer.state.guards import Captured
-from zymase.tracer.state.trace import Region
+from zymase.tracer.state.trace import Region, current_trace
 
 
 class Inputs:
@@ -38,7 +43,7 @@ class Inputs:
         self.copies: dict[int, Any] = {}
         """By the identity of each object among the arguments, the copy that the function sees."""
         for leaf in leaves:
-            self._add(leaf, Binding.ON_DEMAND if conversion.is_weak(leaf) else Binding.RUN_TIME)
+            self._add(leaf, Binding.ON_DEMAND if is_weak(leaf) else Binding.RUN_TIME)
         for overlap in overlaps:
             span = self._add(overlap.span(leaves), Binding.RUN_TIME)
             for n, step in overlap.members:
@@ -46,14 +51,14 @@ class Inputs:
         self._first_captured = len(self.arrays)
 
     def _add(self, data: Any, binding: Binding) -> TracedArray:
-        kind = Kind.WEAK if conversion.is_weak(data) else Kind.ARRAY
+        kind = Kind.WEAK if is_weak(data) else Kind.ARRAY
         kind = Kind.SCALAR if isinstance(data, np.generic) else kind
         kind = data.kind if type(data) is ConcreteArray else kind
         strides = None
         if isinstance(data, np.ndarray):
-            conversion.require_plain(data)
-            strides = conversion.strides_of(data)
-        dtype = conversion.supported(getattr(data, "dtype", type(data)))
+            require_plain(data)
+            strides = strides_of(data)
+        dtype = supported(getattr(data, "dtype", type(data)))
         parameter = self._root.parameter(TensorType(getattr(data, "shape", ()), dtype), binding)
         array = TracedArray(parameter, kind, strides)
         array.storage.birthplace = self._root
@@ -79,7 +84,7 @@ class Inputs:
         if self.follows(data) or id(data) in self._root.trace.guards.captured:
             return self.follow(data)
         self._remember(data)
-        return conversion.from_constant(data)
+        return from_constant(data)
 
     def follow(self, data: Array, is_new: bool = False) -> TracedArray:
         """The one traced array that stands for a real one from now on."""
@@ -87,7 +92,7 @@ class Inputs:
             captured = self._root.trace.guards.captured.get(id(data))
             if captured is None:
                 self._remember(data)
-                array = conversion.from_constant(data)
+                array = from_constant(data)
                 array.writeable = data.flags.writeable
                 array.storage.birthplace = array.storage.birthplace if is_new else self._root
             else:
@@ -138,3 +143,7 @@ class Inputs:
 def _unchanged(reference: weakref.ref[Array], contents: bytes) -> bool:
     data = reference()
     return data is None or data.tobytes() == contents
+
+
+def current_inputs() -> Inputs:
+    return cast(Inputs, current_trace().inputs)

@@ -1,0 +1,14 @@
+"""The parts of jax that we use and that its API compatibility policy does not cover.
+
+`jax.extend`, which jax offers to libraries, is imported where it is needed.
+"""
+
+import jax
+from jax.core import ShapedArray, Tracer
+from jax.experimental import io_callback
+from jax.interpreters import ad, batching, mlir
+
+__all__ = ["ShapedArray", "Tracer", "ad", "batching", "io_callback", "mlir", "x64"]
+
+x64 = jax.enable_x64
+"""Its `value` is the current setting, and a scope that it makes can be entered again."""

@@ -1,0 +1,53 @@
+"""The values that rewritten code holds: what it gets when it reads one, and which ones it made."""
+
+from __future__ import annotations
+
+import types
+from typing import Any, TypeVar
+
+import numpy as np
+
+from zymase.ir.types import ELEMENT_NAMES
+from zymase.tracer.arrays.array import ArrayBase, TracedArray
+from zymase.tracer.arrays.device import DeviceView
+from zymase.tracer.arrays.inputs import current_inputs
+from zymase.tracer.objects import tree
+from zymase.tracer.python.control import forms, iterators
+from zymase.tracer.python.control.growing import GrowingList
+from zymase.tracer.state.trace import active_region
+
+T = TypeVar("T")
+_INERT = frozenset({int, float, bool, str, tuple, type(None), types.ModuleType, types.FunctionType})
+
+
+def load(x: Any, is_new: bool = False) -> Any:
+    """What rewritten code gets for `x`. It never holds a real array, which a write would miss."""
+    kind = type(x)
+    if kind in _INERT or kind is TracedArray:
+        return x
+    if kind is forms.Undefined:
+        return x.read()
+    region = active_region.get()
+    if region is None:
+        return x
+    if kind is np.ndarray or kind is np.memmap:
+        if x.dtype.newbyteorder("=") in ELEMENT_NAMES:
+            return current_inputs().follow(x, is_new)
+    elif kind is DeviceView or (tree.is_leaf(x) and not _is_own(kind)):
+        return current_inputs().follow_device(x)
+    elif not issubclass(kind, np.ndarray):
+        x = x.items if kind is GrowingList else current_inputs().copies.get(id(x), x)
+        if iterators.is_iterator(x):
+            iterators.will_advance(region, x)
+        return region.trace.growing.get(id(x), x)
+    region.trace.guards.pin(x)
+    return x
+
+
+def _is_own(kind: type) -> bool:
+    return issubclass(kind, np.ndarray | np.generic | complex | ArrayBase)
+
+
+def made(thing: T) -> T:
+    region = active_region.get()
+    return region.made(thing) if region else thing
