@@ -5,7 +5,7 @@ import pytest
 from scipy.special import logsumexp
 
 import zymase as zy
-from zymase.ir import ops
+from zymase.ir import ops, pipeline
 from zymase.tracer.inspect.inspection import traced
 
 RNG = np.random.default_rng(0)
@@ -280,7 +280,7 @@ def test_a_row_of_a_sparse_matrix_touches_only_its_own_elements():
         return values[ends[0] : ends[1]] @ np.sin(x[columns[ends[0] : ends[1]]])
 
     values, columns, x, ends = arguments = sparse_arguments((7, 30))
-    function = zy.ir.passes.pipeline.OPTIMIZED(traced(product, arguments, {}).function)
+    function = pipeline.OPTIMIZED(traced(product, arguments, {}).function)
     assert any(isinstance(each.op, ops.For) for each in function.instructions)
     assert max(y.size for each in function.walk() for y in each.results) < 100
     expected = np.zeros(500)

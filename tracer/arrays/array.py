@@ -234,7 +234,9 @@ class TracedArray(ArrayBase):
         return f"TracedArray({self.dtype}[{', '.join(map(str, self.shape))}])"
 
 
-tree.ARRAY_TYPES[ArrayBase] = tree.ArrayType(("shape", "dtype"), lambda x: x.kind is Kind.ARRAY)
+tree.ARRAY_TYPES[ArrayBase] = tree.ArrayType(
+    ("shape", "dtype"), lambda x: type(x) is not TracedArray or x.kind is Kind.ARRAY
+)
 
 
 def result(value: Value, strides: layout.Strides | None = None) -> TracedArray:

@@ -102,7 +102,7 @@ class Flat(ArrayBase):
     ndim = 1
 
     def __init__(self, x: TracedArray) -> None:
-        self.base, self.index, setattr(self, "shape", x, 0, (x.size,))  # noqa: B010
+        self.base, self.index, self.shape = x, 0, (x.size,)
         self._vector = x.viewed(views.Reshaped((x.size,)), x.type.with_shape([x.size]), None)
 
     def with_static_shape(self) -> TracedArray:
@@ -157,7 +157,7 @@ provides("flat")(lambda x: Flat(asarray(x)))
 def resize(x: TracedArray, *new_shape: Any, refcheck: bool = True) -> None:
     shape = integers(new_shape[0] if len(new_shape) == 1 else new_shape)
     if math.prod(shape) == x.size and not x.layout:
-        setattr(x, "shape", shape)  # noqa: B010
+        x.shape = shape  # type: ignore[misc]
         return
     if x.owner is not None:
         raise ValueError("cannot resize this array: it does not own its data")

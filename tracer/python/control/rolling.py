@@ -345,8 +345,8 @@ class RolledLoop:
         may_overflow = not current_region().trace.overflow_checks.isdisjoint(checks)
         few = self._trips is None or self._trips <= _RATHER_PYTHON
         if body.appended and not self._storages:  # A list of numbers is made as quickly in Python.
-            is_weak = all(form.kind is Kind.WEAK for form, _ in self._leaves())
-            few = few or (is_weak and all(each.is_plain_python for _, each in body.appended))
+            are_numbers = all(form.kind is Kind.WEAK for form, _ in self._leaves())
+            few = few or (are_numbers and all(each.is_plain_python for _, each in body.appended))
         if (constant and (few or may_overflow)) or (may_overflow and (self._trips or 0) <= 200):
             raise RatherPython
 
