@@ -57,6 +57,8 @@ class _Batch:
                 return None
             if isinstance(op, ops.If):
                 return self.branch(op, flags, operands, [y in mapped for y in instruction.results])
+            if isinstance(op, ops.Call):
+                return self.callee(op, flags, operands, [y in mapped for y in instruction.results])
             if isinstance(op, ops.Loop):
                 return self.loop(op, flags, operands)
             if isinstance(op, Custom):
@@ -65,6 +67,17 @@ class _Batch:
 
         results = inline(function, arguments, visit)
         return self.widen(results, [result in mapped for result in function.results], wanted)
+
+    def callee(
+        self, op: ops.Call, flags: Flags, operands: Sequence[Value], wanted: Flags
+    ) -> Sequence[Value]:
+        old = op.callee
+        if self.lanes is not None:
+            return self.call(old, flags, operands, wanted)
+        if (key := (_Batch, self.size, *flags)) not in old.memo:
+            types = [x.type for x in operands]
+            old.memo[key] = build(lambda *xs: self.call(old, flags, xs, wanted), types, old.name)
+        return op.with_regions(old.memo[key]).emit(*operands)
 
     def branch(
         self, op: ops.If, flags: Flags, operands: Sequence[Value], wanted: Flags

@@ -311,11 +311,14 @@ class Function:
         return Function(parameters, self.instructions, self.results, self.name)
 
     def walk(self) -> Iterator[Instruction]:
-        """Every instruction, those of nested regions and callees included."""
+        """Every instruction, nested ones included. A function's callees come once each."""
+        seen: set[int] = set()
         for instruction in self.instructions:
             yield instruction
             for region in instruction.op.regions:
-                yield from region.walk()
+                if id(region) not in seen:
+                    seen.add(id(region))
+                    yield from region.walk()
 
     def contains(self, kind: type | UnionType) -> bool:
         """Whether an op of this class occurs anywhere, nested regions included."""

@@ -15,6 +15,7 @@ from zymase.ir.autodiff.plan.merge_derivatives import merge_derivatives
 from zymase.ir.autodiff.plan.modes import choose_modes
 from zymase.ir.autodiff.wide.sweeps import Sweep
 from zymase.ir.core import Function
+from zymase.ir.passes.calls import share_calls
 from zymase.ir.passes.dead_code import remove_dead_code
 from zymase.ir.passes.driver import rewrite
 from zymase.ir.passes.loops import carried_windows, duplicates, parallel, predication, regions
@@ -75,7 +76,7 @@ class Differentiate:
         return differentiate(function, self.post_passes, self.structured)
 
 
-BEFORE_ENZYME = Pipeline((simplify, hoist_derivatives, merge_derivatives, simplify))
+BEFORE_ENZYME = Pipeline((share_calls, simplify, hoist_derivatives, merge_derivatives, simplify))
 POST_PASSES = Pipeline((simplify, compute_needed_parts, simplify))
 _PLANNED = Pipeline(
     (

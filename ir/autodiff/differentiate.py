@@ -18,6 +18,7 @@ from zymase.ir.builder import build, inline, replay, replay_nested
 from zymase.ir.core import Function, Instruction, Value
 from zymase.ir.ops import Slot
 from zymase.ir.ops.tangent import Tangent, value_of, zeros_are_strong
+from zymase.ir.passes.calls import inline_calls
 from zymase.ir.passes.driver import rewrite
 from zymase.ir.passes.finish_rules import finish_rules
 from zymase.ir.passes.simplify import smooth
@@ -27,7 +28,7 @@ Pass: TypeAlias = Callable[[Function], Function]
 
 
 def differentiate(function: Function, post_passes: Pass, structured: bool = False) -> Function:
-    """A function without enzyme ops or calls.
+    """A function without enzyme ops, and whose only calls are shared ones.
 
     Each generated function goes through `post_passes` before an outer derivative sees it. If
     `structured`, wide derivatives make use of what is known of their seeds and their readers.
@@ -58,7 +59,7 @@ class Expander:
         return replay(function, self._visit)
 
     def sweep(self, op: ops.Derivative) -> Sweep:
-        op = replace(op, width=1)
+        op = replace(op, width=1, callee=inline_calls(op.callee))
         if op not in self._sweeps:
             primals, shadows = op.callee.parameter_types, op.shadowed()[0]
             types = [(shadows if is_shadow else primals)[n] for n, is_shadow in op.operand_slots]
@@ -68,13 +69,15 @@ class Expander:
         return self._sweeps[op]
 
     def sweep_of(self, function: Function, takes: Flags, gives: Flags) -> Sweep:
-        function = self._callee(function)
+        function = self._callee(inline_calls(function))
         if self._structured:
             function = self._post_passes(factor_out(function, takes))
         return Sweep(function, takes, gives)
 
     def _visit(self, instruction: Instruction, operands: list[Value]) -> Sequence[Value] | None:
         match op := instruction.op:
+            case ops.SharedCall():
+                return replace(op, callee=self._callee(op.callee)).emit(*operands)
             case ops.Call():
                 return inline(op.callee, operands, self._visit)
             case ops.Derivative():

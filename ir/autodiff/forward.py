@@ -9,10 +9,10 @@ from zymase.ir import ops
 from zymase.ir.analysis.activity import active_values, decomposed
 from zymase.ir.autodiff.packing import Form, forms, join, pack, packed_types, unpack
 from zymase.ir.autodiff.reverse import TRANSFORMS
-from zymase.ir.builder import Closure, closure, inline
+from zymase.ir.builder import Closure, build, closure, inline
 from zymase.ir.core import Function, Instruction, Value, types_of
 from zymase.ir.ops.base import Tangents
-from zymase.ir.ops.tangent import Tangent
+from zymase.ir.ops.tangent import Tangent, strong_zero
 
 Dual = tuple[Sequence[Value], Tangents]
 
@@ -72,6 +72,24 @@ def _branch(op: ops.If, operands: Sequence[Value], tangents: Tangents) -> Dual:
     if layout != first:
         on_true = closure(functools.partial(arm, op.on_true))
     results = ops.branch(operands[0], on_true, on_false)
+    return results[: len(layout)], unpack(results[len(layout) :], layout)
+
+
+@dual.register(ops.Call)
+def _call(op: ops.Call, operands: Sequence[Value], tangents: Tangents) -> Dual:
+    callee, given, count = op.callee, forms(tangents), len(operands)
+    inputs = [*operands, *pack(tangents, callee.parameter_types, given)]
+    if (key := (dual, *given, strong_zero.get())) not in callee.memo:
+        made: list[Form] = []
+
+        def body(*xs: Value) -> list[Value]:
+            return _packed(
+                callee, push_forward(callee, xs[:count], unpack(xs[count:], given)), made
+            )
+
+        callee.memo[key] = build(body, types_of(inputs), f"jvp_{callee.name}"), made
+    derivative, layout = callee.memo[key]
+    results = op.with_regions(derivative).emit(*inputs)
     return results[: len(layout)], unpack(results[len(layout) :], layout)
 
 

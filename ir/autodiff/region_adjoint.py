@@ -7,15 +7,38 @@ from collections.abc import Sequence
 
 from zymase.ir import ops
 from zymase.ir.analysis.activity import Flags, region_sources
+from zymase.ir.analysis.effects import without_effects
 from zymase.ir.autodiff.checkpoints import choose_schedule
 from zymase.ir.autodiff.loop_adjoint import LoopAdjoint, Values
-from zymase.ir.autodiff.packing import forms, join, pack, unpack
-from zymase.ir.autodiff.reverse import Augmented, Pullback, adjoint
-from zymase.ir.builder import inline
+from zymase.ir.autodiff.packing import Form, forms, join, pack, unpack
+from zymase.ir.autodiff.reverse import Augmented, Pullback, adjoint, pull_back
+from zymase.ir.builder import build, inline
 from zymase.ir.constants import index_constant, zeros
 from zymase.ir.core import Function, Value, types_of
 from zymase.ir.ops.base import Tangents
+from zymase.ir.ops.tangent import strong_zero
 from zymase.ir.types import COUNTER
+
+
+@adjoint.register(ops.Call)
+def _call(
+    op: ops.Call, operands: Values, results: Values, wanted: Flags, cotangents: Tangents
+) -> tuple[Tangents, None]:
+    """The adjoint runs the callee again, so nothing but the operands is kept in between."""
+    callee, given, count = op.callee, forms(cotangents), len(operands)
+    inputs = [*operands, *pack(cotangents, callee.result_types, given)]
+    if (key := (adjoint, *wanted, *given, strong_zero.get())) not in callee.memo:
+        made: list[Form] = []
+
+        def body(*xs: Value) -> list[Value]:
+            seeds = unpack(xs[count:], given)
+            _, gradients = pull_back(without_effects(callee), xs[:count], wanted, seeds)
+            made.extend(forms(gradients))
+            return pack(gradients, callee.parameter_types, made)
+
+        callee.memo[key] = build(body, types_of(inputs), f"vjp_{callee.name}"), made
+    derivative, layout = callee.memo[key]
+    return unpack(op.with_regions(derivative).emit(*inputs), layout), None
 
 
 @adjoint.register(ops.If)

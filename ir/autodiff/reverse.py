@@ -115,6 +115,14 @@ def _sweep(
             if cotangent is not None and not cotangent.is_zero and value in varied:
                 pending[value] = pending[value] + cotangent if value in pending else cotangent
 
+    # All calls of one function ask for the same gradients, and so share one adjoint.
+    asked = {
+        (op, n)
+        for op, operands, _, _ in function.instructions
+        if isinstance(op, ops.Call)
+        for n, x in enumerate(operands)
+        if x in varied
+    }
     accumulate(function.results, seeds)
     for op, operands, results, location in reversed(function.instructions):
         cotangents = [pending.pop(result, None) for result in results]
@@ -122,7 +130,9 @@ def _sweep(
             continue
         builder.location = location
         flags = [operand in varied for operand in operands]
-        if isinstance(op, ops.If | ops.Loop):
+        if isinstance(op, ops.Call):
+            flags = [(op, n) in asked for n in range(len(operands))]
+        elif isinstance(op, ops.If | ops.Loop):
             # The region adds to what its invariants have so far, which keeps updates in place.
             first = op.state.stop if isinstance(op, ops.Loop) else 1
             cotangents += [pending.pop(operand, None) for operand in operands[first:]]

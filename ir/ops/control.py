@@ -126,6 +126,11 @@ class Call(ControlFlow):
 
 
 @dataclass(frozen=True)
+class SharedCall(Call):
+    """A call that is not inlined, so that its callee is transformed and compiled only once."""
+
+
+@dataclass(frozen=True)
 class If(ControlFlow):
     """Takes `(condition, *arguments)`, and passes the arguments to one of the two regions."""
 

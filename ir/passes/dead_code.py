@@ -27,7 +27,7 @@ def remove_dead_code(function: Function) -> Function:
         op, operands, results, location = instruction
         if not op.has_effects and live.isdisjoint(results):
             continue
-        if isinstance(op, ops.ControlFlow):
+        if isinstance(op, ops.ControlFlow) and not isinstance(op, ops.SharedCall):
             new = _narrow(op, [result in live for result in results])
             if new is not None:
                 operands = tuple(compress(operands, new.operands))

@@ -6,10 +6,12 @@ from dataclasses import dataclass
 
 from zymase.ir.core import Function
 from zymase.ir.pipeline import Pipeline
+from zymase.ir.verify import checked
 from zymase.runtime.backend import Backend, Lowered
 from zymase.runtime.devices import Device
 from zymase.runtime.xla import lowering
 from zymase.runtime.xla.branches import write_in_first_arms
+from zymase.runtime.xla.calls import with_single_call_sites
 from zymase.runtime.xla.cpu import tuning
 from zymase.runtime.xla.quotients import keep_quotients_exact
 from zymase.runtime.xla.swaps import unroll_swaps
@@ -38,7 +40,7 @@ class XLA(Backend):
         return Pipeline(tuple(passes))(function)
 
     def lower(self, function: Function) -> Lowered:
-        return lowering.lower_function(function)
+        return lowering.lower_function(checked(with_single_call_sites(function)))
 
     def options(self, function: Function) -> dict[str, str]:
         return tuning.compiler_options(function, self.device) if self._is_cpu else {}

@@ -222,16 +222,17 @@ def test_entropy_is_infinitely_steep_at_zero():
 
 
 def test_special_functions_keep_their_digits_far_out():
-    def f(x):
-        tiny, line = np.exp(-10 * abs(x)), [special.erfcx(abs(x)), special.log_ndtr(x / 2)]
+    def f(x, tiny):
+        line = [special.erfcx(abs(x)), special.log_ndtr(x / 2)]
         line += [special.log_expit(x), special.gamma(x), special.polygamma(2, x), special.i1(x)]
         line += [special.ndtri(tiny / 2), special.erfinv(tiny / 2), special.betaln(1 / tiny, 2.5)]
         return np.stack(line)
 
     x = np.array([-60.3, -17.2, -7.7, -1e-3, 1e-8, 0.3, 7.9, 8.1, 24.5, 60.0])
-    expected = f(x)
-    assert_allclose(zy.compile(f)(x), expected, rtol=1e-10)
-    assert_allclose(evaluated(f, x), expected, rtol=1e-10)
+    tiny = np.exp(-10 * abs(x))  # Near one half, `ndtri` would magnify a last-digit change in it.
+    expected = f(x, tiny)
+    assert_allclose(zy.compile(f)(x, tiny), expected, rtol=1e-10)
+    assert_allclose(evaluated(f, x, tiny), expected, rtol=1e-10)
     third = zy.grad(
         lambda x: zy.grad(lambda x: zy.grad(lambda x: np.i0(x).sum())(x).sum())(x).sum()
     )

@@ -116,6 +116,7 @@ def _reshape_in_place(x: TracedArray, shape: Any) -> None:
         raise AttributeError("Incompatible shape for in-place modification. Use `.reshape()`")
     if x.storage.birthplace is not current_region() or current_inputs().position(x) is not None:
         raise refusal("this array's shape cannot be changed in place here. Use `x.reshape(shape)`")
+    current_region().readers.clear()
     x.steps, x.type, x.layout = view.steps, view.type, view.layout
 
 

@@ -323,3 +323,13 @@ def parts_of(structure: Structure) -> tuple[Structure, ...]:
 def leaf_numbers(structure: Structure) -> list[int]:
     """In order, each as often as it occurs."""
     return [part for _, part in paths(structure) if isinstance(part, int)]
+
+
+class FlatWithIntegers(Flat):
+    """A walk in which Python ints are leaves too."""
+
+    def add(self, x: Any) -> Structure:
+        if type(x) is not int:
+            return super().add(x)
+        self.leaves.append(x)
+        return len(self.leaves) - 1

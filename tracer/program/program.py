@@ -21,7 +21,7 @@ from zymase.tracer.objects.places import Element, Place, Whole
 from zymase.tracer.private.cpython import with_stack_room
 from zymase.tracer.program.changing import changing_places, standing_in
 from zymase.tracer.program.outcome import Outcome
-from zymase.tracer.python import calls
+from zymase.tracer.python import calls, sharing
 from zymase.tracer.python import runtime as _hooks  # noqa: F401
 from zymase.tracer.python.control.emission import current_policy
 from zymase.tracer.state.draws import make_draws
@@ -55,7 +55,12 @@ def trace_call(
     """
     trace = Trace()
     try:
-        return Program(trace, structure, flat, name, overlaps, changing)
+        program = Program(trace, structure, flat, name, overlaps, changing)
+        if program.helpers and not trace.has_acted:
+            trace = Trace()
+            trace.helpers = program.helpers
+            program = Program(trace, structure, flat, name, overlaps, changing)
+        return program
     except Exception as error:
         may_help = changing or (trace.could_specialize and isinstance(error, TraceError))
         if trace.has_acted or not may_help:
@@ -104,6 +109,7 @@ class Program:
                 if any(value.builder is not None for value in self._drawn):
                     raise leak()
                 self._draws = root.draws
+                self.helpers = sharing.for_second_trace(trace.helpers)
         except RecursionError as error:
             problem = (
                 "the recursion does not end while tracing. If data decide its depth, use a loop"

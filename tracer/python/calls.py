@@ -15,6 +15,7 @@ from zymase.tracer.objects.places import (
     Attribute,
 )
 from zymase.tracer.private import cpython
+from zymase.tracer.python import sharing
 from zymase.tracer.python.values import made
 from zymase.tracer.rewrite.rewriting import rewritten
 from zymase.tracer.state.trace import Region, active_region
@@ -42,7 +43,9 @@ def resolve(function: Any) -> Any:
         if (hooked := rewritten(function)) is None:
             return functools.partial(_call_without_source, region, function)
         is_generator = function.__code__.co_flags & inspect.CO_GENERATOR
-        return functools.partial(_start, hooked) if is_generator else hooked
+        return (
+            functools.partial(_start, hooked) if is_generator else sharing.caller(function, hooked)
+        )
     if kind is functools.partial:
         return functools.partial(resolve(function.func), *function.args, **function.keywords)
     if kind is types.MethodType and not is_library(getattr(function, "__module__", None)):

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import contextlib
 import enum
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterator
 from contextvars import ContextVar
 from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
 from zymase.ir.analysis.contents import Computed
 from zymase.ir.analysis.integers import Integers
 from zymase.ir.builder import Builder
-from zymase.ir.core import Location, Op, Value
+from zymase.ir.core import Binding, Location, Op, Value
 from zymase.ir.types import Array
 from zymase.tracer.objects import tree
-from zymase.tracer.objects.places import UNSET, Element, Place
+from zymase.tracer.objects.places import UNSET, Element, Place, Variable
 from zymase.tracer.state.draws import Draw, Repeat
 from zymase.tracer.state.guards import Guards
 from zymase.tracer.user_code import refusal, user_location
@@ -49,6 +49,8 @@ class Trace:
 
     def __init__(self, specializes: bool = False) -> None:
         self.specializes = specializes
+        self.helpers: dict[int, Any] = {}
+        """What `python.sharing` knows of each of the user's functions, by its code's identity."""
         self.could_specialize = False
         """Whether it has branched on such a condition."""
         self.has_acted = False
@@ -77,6 +79,7 @@ class Trace:
         """The way out, when a run-time value is needed while tracing."""
 
     def close(self) -> None:
+        self.helpers = {}
         if hasattr(self, "inputs"):
             self.inputs.finish()
         self.guards.finish()
@@ -123,6 +126,8 @@ class Region(Builder):
         self.draws: list[Draw | Repeat] = []
         self.outgrown: list[list[Any]] = []
         """Lists that this loop indexes past their ends, and so is presumed to append to."""
+        self.readers: dict[Hashable, Collection[Value]] = {}
+        """The recorded calls that no write has outdated, with the outer values that each read."""
         self._journal: dict[Hashable, tuple[Place, Any]] = {}
         self._born: dict[int, object] = {}
 
@@ -186,12 +191,24 @@ class Region(Builder):
                 "so it cannot be changed. Make a new one, or change each in its own branch"
             )
         self.trace.write_count += 1
+        self._outdate_readers(place)
         if self.trace.guards.is_outside(place.owner):
             self.trace.guards.will_write(place)
             *_, root = self.lineage()
             root._record(place)
         if self.parent is not None and not self.owns(place.owner):
             self._record(place)
+
+    def _outdate_readers(self, place: Place) -> None:
+        """Only an array of run-time contents is known to be read or not. Variables are compared."""
+        for region in () if isinstance(place, Variable) else self.lineage():
+            if region.readers:
+                old = place.get()
+                is_known = type(old) is Value and old.binding == Binding.RUN_TIME
+                kept = region.readers.items() if is_known else ()
+                region.readers = {key: read for key, read in kept if old not in read}
+            if region.owns(place.owner):
+                return
 
     def _record(self, place: Place) -> None:
         if place.identity not in self._journal:

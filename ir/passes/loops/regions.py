@@ -20,7 +20,7 @@ Results = Sequence[Value] | None
 
 @rules(ops.Call)
 def inline_call(op: ops.Call, *operands: Value) -> Results:
-    return inline(op.callee, operands)
+    return None if isinstance(op, ops.SharedCall) else inline(op.callee, operands)
 
 
 @rules(ops.If)

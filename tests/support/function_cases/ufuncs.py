@@ -105,7 +105,11 @@ CASES = [
     ),
     Case(lambda x, y: (np.subtract.outer(x, y), np.add.outer(x, 1.0)), real(2, 2), real(3)),
     Case(
-        lambda x: [f.reduce(x, 1) for f in (np.subtract, np.divide, np.power, np.arctan2)],
+        # With AVX-512, NumPy reduces the last two wrongly along a contiguous axis.
+        lambda x: [
+            *(f.reduce(x, 1) for f in (np.subtract, np.divide)),
+            *(f.reduce(x.T.copy(), 0) for f in (np.power, np.arctan2)),
+        ],
         positive(2, 4),
     ),
     Case(

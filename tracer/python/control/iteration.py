@@ -166,21 +166,11 @@ def _plain(x: Any) -> Any:
     return map(x.at, range(conversion.integer(x.length, "the length of an iterable")))
 
 
-class _Row(tree.Flat):
-    """The leaves of one item, its integers among them."""
-
-    def add(self, x: Any) -> tree.Structure:
-        if type(x) is not int:
-            return super().add(x)
-        self.leaves.append(x)
-        return len(self.leaves) - 1
-
-
 def _columns(items: Sequence[Any]) -> tuple[tree.Structure, list[Sequence[Any]]] | None:
     """The one structure of the items and the leaves at each place in it, if those are alike."""
     if items and all(type(item) is int for item in items):
         return 0, [items]
-    rows = [_Row() for _ in items]
+    rows = [tree.FlatWithIntegers() for _ in items]
     structures = {row.add(item) for row, item in zip(rows, items, strict=True)}
     if len(structures) != 1:
         return None
