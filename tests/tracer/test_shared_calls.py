@@ -24,7 +24,7 @@ def small_thresholds(monkeypatch):
 
 
 def helper(x, w):
-    return np.tanh(x * w + 0.1) * np.cos(x) + np.sqrt(w) * x[::-1] / 3 - np.mean(x) / 10
+    return np.tanh(x * w + 0.1) * np.cos(x) + np.sqrt(w) * np.sin(x) / 3 - np.mean(x) / 10
 
 
 def chain(x, w):
@@ -39,7 +39,7 @@ def siblings(x, w):
 
 def numbered(x, w):
     def stage(x, k, rate):
-        return helper(x, w) * rate + np.sin(x * k)
+        return helper(x, w) * rate + np.sin(x * k / 20)
 
     for k, _ in enumerate(CALLS):
         x = stage(x, k, 1 / (2 + k))
@@ -86,7 +86,7 @@ def layers(x, w):
             self.w = w
 
         def __call__(self, x):
-            return np.tanh(x * self.w + 0.1) * np.cos(x) + np.sqrt(self.w) * x[::-1] / 3
+            return np.tanh(x * self.w + 0.1) * np.cos(x) + np.sqrt(self.w) * np.sin(x) / 3
 
     for layer in [Layer(w + k / 20) for k, _ in enumerate(CALLS)]:
         x = layer(x)

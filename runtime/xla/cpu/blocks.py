@@ -6,6 +6,7 @@ block, so a loss and its gradient need room for one block only.
 
 from __future__ import annotations
 
+import functools
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
@@ -39,7 +40,8 @@ def in_blocks(function: Function) -> Function:
     if sum(y.type.nbytes for each in function.walk() for y in each.results) <= LARGEST_WHOLE:
         return function
 
-    function = replay(function, lambda each, xs: each.op.map_regions(in_blocks).emit(*xs))
+    inner = functools.cache(in_blocks)  # A callee may have many sites.
+    function = replay(function, lambda each, xs: each.op.map_regions(inner).emit(*xs))
     tried: set[Value] = set()
     for _ in range(_MOST_ATTEMPTS):
         stored = temporaries(function)
