@@ -38,7 +38,7 @@ SIMPLIFICATIONS = (
 
 
 def simplify(function: Function) -> Function:
-    return rewrite(function, SIMPLIFICATIONS)
+    return rewrite(share_calls(function), SIMPLIFICATIONS)
 
 
 @contextlib.contextmanager
@@ -76,7 +76,7 @@ class Differentiate:
         return differentiate(function, self.post_passes, self.structured)
 
 
-BEFORE_ENZYME = Pipeline((share_calls, simplify, hoist_derivatives, merge_derivatives, simplify))
+BEFORE_ENZYME = Pipeline((simplify, hoist_derivatives, merge_derivatives, simplify))
 POST_PASSES = Pipeline((simplify, compute_needed_parts, simplify))
 _PLANNED = Pipeline(
     (

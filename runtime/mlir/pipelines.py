@@ -28,7 +28,7 @@ def _rules(rules: RuleSet) -> Pass:
 
 
 PASSES: dict[str, tuple[Pass, str]] = {
-    "optimize": (pipeline.OPTIMIZED, "everything that zymase.compile runs"),
+    "optimize": (pipeline.OPTIMIZED, "what zymase.compile runs before its back end"),
     "before-enzyme": (pipeline.BEFORE_ENZYME, 'what code_hlo shows as "before_enzyme"'),
     "enzyme": (
         pipeline.Differentiate(pipeline.POST_PASSES, structured=True),

@@ -24,10 +24,10 @@ MAX_BRACKETS = 256
 """How deeply brackets may nest. MLIR's parser recurses on them, and would overflow its stack."""
 
 _BYTECODE = b"ML\xefR"
-_DISASSEMBLER = """
+_DISASSEMBLER = f"""
 import sys
 from jax.extend.mlir import deserialize_portable_artifact
-from jax.interpreters.mlir import make_ir_context
+from {mlir.__name__} import make_ir_context
 context = make_ir_context()
 context.allow_unregistered_dialects = True
 module = deserialize_portable_artifact(sys.stdin.buffer.read(), context)

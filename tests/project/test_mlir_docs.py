@@ -1,6 +1,7 @@
-"""The examples on the two MLIR pages run, and print what the pages say."""
+"""The examples on the pages about MLIR run, and print what the pages say."""
 
 import re
+import runpy
 import shlex
 from pathlib import Path
 
@@ -27,3 +28,14 @@ def test_examples(page, tmp_path, monkeypatch, capsys):
         else:
             (path := tmp_path / f"example{number}.py").write_text(code)
             exec(compile(code, str(path), "exec"), names)
+
+
+def test_the_worked_example_shows_the_real_ir(tmp_path, capsys):
+    page = (DOCS / "worked-example.md").read_text("utf-8")
+    code, listings = (
+        re.findall(rf"^```{x}\n(.*?)^```", page, re.S | re.M) for x in ("python", "mlir")
+    )
+    (script := tmp_path / "example.py").write_text("\n".join(code))
+    runpy.run_path(str(script))
+    assert len(listings) == 3
+    assert capsys.readouterr().out == "".join(f"{listing}\n" for listing in listings)

@@ -12,7 +12,7 @@ import zymase as zy
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-RUN_ELSEWHERE = {"stablehlo.md", "enzyme-ops.md"}
+RUN_ELSEWHERE = {"worked-example.md", "stablehlo.md", "enzyme-ops.md"}
 
 
 def examples(page):

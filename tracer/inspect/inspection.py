@@ -53,7 +53,7 @@ class Module:
         return Graph(self.main, limit)
 
     def passes(self) -> Steps[Module]:
-        """The way from the trace to what goes to XLA: a `Module` for each pass, with diffs."""
+        """The way from the trace to the optimised program: a `Module` for each pass, with diffs."""
         return Steps(self._trace, pipeline.OPTIMIZED, lambda main: Module(main, self._trace))
 
     def _repr_html_(self) -> str:
@@ -81,7 +81,8 @@ def code_hlo(
     """The program for `fn(*args)`, which is not run.
 
     `optimize=False` gives the trace as recorded, `"before_enzyme"` that simplified and with
-    sibling derivatives merged, and `True` what goes to XLA.
+    sibling derivatives merged, and `True` the optimised program. The back end then adapts that
+    to XLA and the device, and `code_xla` shows the outcome.
     """
     if not isinstance(optimize, bool | str) or optimize not in STAGES:
         raise located(ValueError(f"optimize must be one of {list(STAGES)}, not {optimize!r}"))

@@ -19,7 +19,7 @@ def load_ipython_extension(shell: Any) -> None:
     def code_hlo(line: str, local_ns: dict[str, Any]) -> Module:
         """The program for a call, which is not made.
 
-        %code_hlo f(x)                           what goes to XLA
+        %code_hlo f(x)                           after all of zymase's passes
         %code_hlo optimize=False f(x)            the trace as recorded
         %code_hlo optimize=before_enzyme f(x)    simplified, but not yet differentiated
         """

@@ -1,4 +1,4 @@
-"""Text that release 0.1 wrote. Every later release must read these files, so they never change."""
+"""Text that a release wrote. Every later release must read these files, so they never change."""
 
 from pathlib import Path
 
@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from support.ir_tools import run
+from zymase.ir import ops
 from zymase.runtime.mlir.reader import read_main, read_module
 
 SAVED = Path(__file__).parents[2] / "mlir/saved"
@@ -28,6 +29,13 @@ def test_saved_programs_still_run(name):
     arguments = np.array([0.4, -1.0, 2.0]), np.int64(1)
     (actual,) = run(read_main((SAVED / name).read_text()), arguments)
     np.testing.assert_allclose(actual, program(*arguments))
+
+
+def test_a_saved_division_stays_exact():
+    """`49 * (1 / 49)` is just below one."""
+    function = read_main((SAVED / "exact_division.mlir").read_text())
+    assert run(function, [np.full(3, 49.0)])[0].tolist() == [1.0] * 3
+    assert function.contains(ops.ExactDivide)
 
 
 def test_saved_custom_calls_still_name_their_ops():
