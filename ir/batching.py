@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from zymase.ir import ops
-from zymase.ir.analysis.activity import Flags, dependent_results, dependents, region_sources
+from zymase.ir import Flags, Function, Instruction, Value, Values, ops
+from zymase.ir.analysis.activity import dependent_results, dependents, region_sources
 from zymase.ir.builder import Closure, build, closure, inline, share_captures
-from zymase.ir.core import Function, Instruction, Value
 from zymase.ir.ops.custom import Custom, CustomJvp, CustomVjp, Root
 from zymase.ir.ops.host import Callback
 
 
 def vectorize(
-    function: Function, size: int, batched: Flags, arguments: Sequence[Value], wanted: Flags
+    function: Function, size: int, batched: Flags, arguments: Values, wanted: Flags
 ) -> list[Value]:
     """Emit the mapped function. The `wanted` results get the axis, and must be all that need it."""
     return _Batch(size).call(function, batched, arguments, wanted)
@@ -37,16 +35,16 @@ class _Batch:
     def within(self, condition: Value) -> _Batch:
         return replace(self, lanes=condition if self.lanes is None else self.lanes & condition)
 
-    def widen(self, values: Sequence[Value], have: Flags, want: Flags) -> list[Value]:
+    def widen(self, values: Values, have: Flags, want: Flags) -> list[Value]:
         wide = [has or not wanted for has, wanted in zip(have, want, strict=True)]
         return ops.all_batched(self.size, wide, values)
 
     def call(
-        self, function: Function, batched: Flags, arguments: Sequence[Value], wanted: Flags
+        self, function: Function, batched: Flags, arguments: Values, wanted: Flags
     ) -> list[Value]:
         mapped = dependents(function, batched, smooth=False)
 
-        def visit(instruction: Instruction, operands: list[Value]) -> Sequence[Value] | None:
+        def visit(instruction: Instruction, operands: list[Value]) -> Values | None:
             op, flags = instruction.op, [operand in mapped for operand in instruction.operands]
             if self.lanes is not None and isinstance(op, ops.Effect):
                 op.in_lanes(self.lanes, ops.all_batched(self.size, flags, operands))
@@ -68,9 +66,7 @@ class _Batch:
         results = inline(function, arguments, visit)
         return self.widen(results, [result in mapped for result in function.results], wanted)
 
-    def callee(
-        self, op: ops.Call, flags: Flags, operands: Sequence[Value], wanted: Flags
-    ) -> Sequence[Value]:
+    def callee(self, op: ops.Call, flags: Flags, operands: Values, wanted: Flags) -> Values:
         old = op.callee
         if self.lanes is not None:
             return self.call(old, flags, operands, wanted)
@@ -79,9 +75,7 @@ class _Batch:
             old.memo[key] = build(lambda *xs: self.call(old, flags, xs, wanted), types, old.name)
         return op.with_regions(old.memo[key]).emit(*operands)
 
-    def branch(
-        self, op: ops.If, flags: Flags, operands: Sequence[Value], wanted: Flags
-    ) -> list[Value]:
+    def branch(self, op: ops.If, flags: Flags, operands: Values, wanted: Flags) -> list[Value]:
         condition, rest = operands[0], (flags[1:], operands[1:], wanted)
         if not flags[0]:
             arms = (functools.partial(self.call, arm, *rest) for arm in op.regions)
@@ -89,7 +83,7 @@ class _Batch:
         on_true = self.within(condition).call(op.on_true, *rest)
         return _choose(condition, on_true, self.within(~condition).call(op.on_false, *rest))
 
-    def loop(self, op: ops.Loop, flags: Flags, operands: Sequence[Value]) -> list[Value]:
+    def loop(self, op: ops.Loop, flags: Flags, operands: Values) -> list[Value]:
         inner = region_sources(op, flags, smooth=False)
         ragged = (
             dependent_results(op.test, inner, False)[0] if isinstance(op, ops.While) else flags[0]
@@ -121,7 +115,7 @@ class _Batch:
             )
         assert isinstance(op, ops.While)
 
-        def goes_on(batch: _Batch, now: Sequence[Value]) -> Value:
+        def goes_on(batch: _Batch, now: Values) -> Value:
             (holds,) = batch.call(op.test, inner, [*now, *invariants], [ragged])
             if batch.lanes is None:
                 return holds
@@ -141,7 +135,7 @@ class _Batch:
             op.policy,
         )[1:]
 
-    def custom(self, op: Custom, flags: Flags, operands: Sequence[Value]) -> Sequence[Value]:
+    def custom(self, op: Custom, flags: Flags, operands: Values) -> Values:
         """Batch the function and each of its rules, so that the rules still apply afterwards."""
         size, lanes = self.size, self.lanes
         count, wide = op.count, any(flags)
@@ -192,6 +186,6 @@ class _Batch:
         return op.with_regions(*regions).emit(*arguments, *captured)
 
 
-def _choose(condition: Value, first: Sequence[Value], second: Sequence[Value]) -> list[Value]:
+def _choose(condition: Value, first: Values, second: Values) -> list[Value]:
     pairs = zip(first, second, strict=True)
     return [ops.select(ops.broadcast(condition, a.shape, [0]), a, b) for a, b in pairs]

@@ -8,20 +8,19 @@ from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 
-from zymase.ir.constants import constant
-from zymase.ir.core import (
+from zymase.ir import (
     Binding,
     Function,
     Instruction,
+    IRError,
     Location,
     Op,
-    Scope,
+    TensorType,
     Value,
-    current_scope,
-    scope,
+    Values,
 )
-from zymase.ir.errors import IRError
-from zymase.ir.types import TensorType
+from zymase.ir.constants import constant
+from zymase.ir.core import Scope, current_scope, scope
 
 
 def current_builder() -> Builder:
@@ -93,7 +92,7 @@ class Builder(Scope):
             self.sources[inner] = value
         return inner
 
-    def emit(self, op: Op, operands: Sequence[Value]) -> tuple[Value, ...]:
+    def emit(self, op: Op, operands: Values) -> tuple[Value, ...]:
         key = (op, *operands)
         results = self._emitted.get(key)
         if results is not None:
@@ -109,17 +108,15 @@ class Builder(Scope):
             self._emitted[key] = results
         return results
 
-    def emitted(self, op: Op, operands: Sequence[Value]) -> tuple[Value, ...] | None:
+    def emitted(self, op: Op, operands: Values) -> tuple[Value, ...] | None:
         """The results of this op, if it is there already."""
         return self._emitted.get((op, *operands))
 
-    def rewrite(self, op: Op, operands: Sequence[Value]) -> tuple[Value, ...] | None:
+    def rewrite(self, op: Op, operands: Values) -> tuple[Value, ...] | None:
         """What to use in place of the op. A plain builder records it as it is."""
         return None
 
-    def _append(
-        self, op: Op, operands: Sequence[Value], types: Sequence[TensorType]
-    ) -> tuple[Value, ...]:
+    def _append(self, op: Op, operands: Values, types: Sequence[TensorType]) -> tuple[Value, ...]:
         inputs = tuple([self.local(operand) for operand in operands])
         binding = Binding.RUN_TIME
         if op.evaluable:
@@ -141,9 +138,7 @@ class Builder(Scope):
         return function
 
 
-def _fold(
-    op: Op, operands: Sequence[Value], types: Sequence[TensorType]
-) -> tuple[Value, ...] | None:
+def _fold(op: Op, operands: Values, types: Sequence[TensorType]) -> tuple[Value, ...] | None:
     arrays = []
     for operand in operands:
         if operand.constant is None:

@@ -9,9 +9,8 @@ import weakref
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from zymase.ir.core import Binding, Value
-from zymase.ir.errors import IRError
-from zymase.ir.types import ELEMENT_NAMES, INDEX, TensorType, compact
+from zymase.ir import INDEX, Binding, IRError, TensorType, Value, compact
+from zymase.ir.types import ELEMENT_NAMES
 
 _interned: weakref.WeakValueDictionary[object, Value] = weakref.WeakValueDictionary()
 

@@ -12,7 +12,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from operator import attrgetter
 from types import UnionType
-from typing import Any, ClassVar, NamedTuple, Protocol, Self, TypeAlias
+from typing import Any, ClassVar, NamedTuple, Protocol, Self, TypeAlias, dataclass_transform
 
 from zymase.ir.errors import IRError
 from zymase.ir.index_maps import IndexMap
@@ -22,6 +22,10 @@ from zymase.ir.types import Array, DType, Shape, TensorType, compact
 Operand: TypeAlias = "Value | complex"
 """A value, or a Python number that stands for a constant of the other operand's type."""
 
+
+Values: TypeAlias = Sequence["Value"]
+Flags: TypeAlias = Sequence[bool]
+"""One flag for each operand, parameter or result."""
 
 FOLD_LIMIT = 4096
 """Folding may make a constant of this many elements, or one no larger than its operands."""
@@ -52,7 +56,7 @@ class Scope:
     sources: dict[Value, Value]
     """The value to take another's contents from: for a captured parameter, the outer one."""
 
-    def emit(self, op: Op, operands: Sequence[Value]) -> tuple[Value, ...]:
+    def emit(self, op: Op, operands: Values) -> tuple[Value, ...]:
         raise NotImplementedError
 
 
@@ -155,6 +159,7 @@ class Value:
     ne: _Binary
 
 
+@dataclass_transform(frozen_default=True, field_specifiers=(dataclasses.field,))
 @dataclass(frozen=True)
 class Op:
     """An operation and its attributes. Most ops have one result and derive from `SingleOp`."""
@@ -169,6 +174,10 @@ class Op:
     linear: ClassVar[tuple[slice, ...]] = ()
     """The groups of operands that the op is linear in, while the other operands stay fixed."""
 
+    def __init_subclass__(cls) -> None:
+        """Every op is a frozen dataclass, so ops with equal attributes are equal."""
+        dataclass(frozen=True)(cls)
+
     def emit(self, *operands: Value) -> tuple[Value, ...]:
         return current_scope().emit(self, operands)
 
@@ -180,7 +189,7 @@ class Op:
         if not condition:
             raise IRError(f"{self.name}: {problem}")
 
-    def linear_operands(self, varied: Sequence[bool]) -> range:
+    def linear_operands(self, varied: Flags) -> range:
         """The `linear` group that holds all the `varied` operands. Empty if there is none."""
         for group in self.linear:
             if sum(varied[group]) == sum(varied):
@@ -234,13 +243,11 @@ class Op:
 
     # Rules
 
-    def decompose(self, *operands: Value) -> Sequence[Value] | None:
+    def decompose(self, *operands: Value) -> Values | None:
         """The same results from simpler ops, for an op that is differentiated that way."""
         return None
 
-    def vectorize(
-        self, size: int, batched: Sequence[bool], operands: Sequence[Value]
-    ) -> Sequence[Value]:
+    def vectorize(self, size: int, batched: Flags, operands: Values) -> Values:
         """The results with a leading axis of `size`, which the `batched` operands have."""
         raise IRError(f"{self.name} cannot be batched")
 

@@ -6,8 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from zymase.ir.core import Function, Value
-from zymase.ir.types import Array
+from zymase.ir import Array, Function, Value
 
 
 def interpret(function: Function, arguments: Sequence[Array]) -> list[Array]:

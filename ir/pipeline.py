@@ -7,14 +7,13 @@ import gc
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from zymase.ir.analysis.activity import Flags
+from zymase.ir import Flags, Function
 from zymase.ir.autodiff.differentiate import Expander, Pass, differentiate
 from zymase.ir.autodiff.plan.hoist_derivatives import hoist_derivatives
 from zymase.ir.autodiff.plan.mapped_reads import sink_mapped_reads
 from zymase.ir.autodiff.plan.merge_derivatives import merge_derivatives
 from zymase.ir.autodiff.plan.modes import choose_modes
 from zymase.ir.autodiff.wide.sweeps import Sweep
-from zymase.ir.core import Function
 from zymase.ir.passes.calls import share_calls
 from zymase.ir.passes.dead_code import remove_dead_code
 from zymase.ir.passes.driver import rewrite

@@ -7,11 +7,20 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
-from zymase.ir import ops
+from zymase.ir import (
+    COUNTER,
+    PREDICATE,
+    Array,
+    Function,
+    Instruction,
+    TensorType,
+    Value,
+    compact,
+    ops,
+    types_of,
+)
 from zymase.ir.constants import constant, index_constant
-from zymase.ir.core import Function, Instruction, Value, types_of
 from zymase.ir.syntax import Signature, number_literal, quoted
-from zymase.ir.types import COUNTER, PREDICATE, Array, TensorType, compact
 
 _HEX_FROM = 257
 """Constants with this many elements print as their bytes."""

@@ -6,7 +6,7 @@ import linecache
 import sys
 from typing import Any
 
-from zymase.ir.core import Location
+from zymase.ir import Location
 
 
 class Located(str):

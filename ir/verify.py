@@ -4,9 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from zymase.ir import strict
-from zymase.ir.core import Function, Value, types_of
-from zymase.ir.errors import IRError
+from zymase.ir import Function, IRError, Value, strict, types_of
 
 
 def verify(function: Function) -> None:

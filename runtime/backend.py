@@ -14,10 +14,8 @@ import abc
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from zymase.ir import ops
-from zymase.ir.core import Function
+from zymase.ir import Array, Function, ops
 from zymase.ir.passes.status import Failures, thread_status
-from zymase.ir.types import Array
 
 
 class Lowered(NamedTuple):

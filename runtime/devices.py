@@ -9,8 +9,7 @@ import jax
 import numpy as np
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec, Sharding
 
-from zymase.ir.errors import ZymaseError
-from zymase.ir.types import Array, Shape
+from zymase.ir import Array, Shape, ZymaseError
 from zymase.runtime import private
 
 Device: TypeAlias = Any

@@ -10,9 +10,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from zymase.ir import pipeline
-from zymase.ir.core import Function
-from zymase.ir.types import Array
+from zymase.ir import Array, Function, pipeline
 from zymase.runtime import private
 from zymase.runtime.backend import Backend, Build
 from zymase.runtime.devices import Device, download, find_device, result_shardings, wholly_on

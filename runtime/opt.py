@@ -10,9 +10,7 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from zymase.ir import ops
-from zymase.ir.core import Function
-from zymase.ir.errors import ZymaseError
+from zymase.ir import Function, ZymaseError, ops
 from zymase.ir.ops.custom import Custom
 from zymase.ir.printer import print_functions
 from zymase.runtime.mlir import pipelines

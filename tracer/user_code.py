@@ -10,8 +10,7 @@ import traceback
 from types import FrameType, TracebackType
 from typing import Any, TypeVar
 
-from zymase.ir.core import Location
-from zymase.ir.errors import TraceError, ZymaseError
+from zymase.ir import Location, TraceError, ZymaseError
 from zymase.ir.source_lines import at_line
 from zymase.tracer.private.cpython import frame_at
 

@@ -10,12 +10,10 @@ from typing import TypeAlias
 
 import numpy as np
 
-from zymase.ir import ops
+from zymase.ir import INDEX, Array, Binding, Shape, Value, ops
 from zymase.ir.analysis.contents import contents
 from zymase.ir.analysis.parts import Axis, Part
-from zymase.ir.core import Binding, Value
 from zymase.ir.index_maps import Index, IndexMap, Indices, Opaque, reshape_groups
-from zymase.ir.types import INDEX, Array, Shape
 
 OperandAxes: TypeAlias = tuple[int | None, ...]
 """Where one axis stands in each operand. None for an operand that does not have it."""

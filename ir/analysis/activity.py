@@ -2,13 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
-from zymase.ir import ops
+from zymase.ir import Flags, Function, Instruction, Value, ops
 from zymase.ir.builder import replay
-from zymase.ir.core import Function, Instruction, Value
-
-Flags = Sequence[bool]
 
 
 def dependents(function: Function, sources: Flags, smooth: bool) -> set[Value]:

@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
-from zymase.ir import ops
-from zymase.ir.core import Value
-from zymase.ir.types import Shape
+from zymase.ir import Shape, Value, Values, ops
 
 
 def block_width(count: int, widest: int) -> int:
@@ -19,9 +17,9 @@ def block_width(count: int, widest: int) -> int:
 def over_blocks(
     count: int,
     width: int,
-    block: Callable[[Value, int, Sequence[Value]], Sequence[Value]],
-    state: Sequence[Value],
-) -> Sequence[Value]:
+    block: Callable[[Value, int, Values], Values],
+    state: Values,
+) -> Values:
     """Emit a loop over the whole blocks, then the remainder.
 
     `block(first, size, state)` gives the state after the `size` items from `first` on.
@@ -48,9 +46,7 @@ def read_block(x: Value, axis: int, first: Value, count: int) -> Value:
     return ops.DynamicSlice(shape)(x, *block_starts(x, axis, first))
 
 
-def compute_block(
-    y: Value, axis: int, first: Value, count: int, operands: Sequence[Value]
-) -> Value:
+def compute_block(y: Value, axis: int, first: Value, count: int, operands: Values) -> Value:
     """The same as `read_block(y, ...)`, from that block of each operand along `mapped_axes`."""
     op, shape = y.op, with_length(y.shape, axis, count)
     assert isinstance(op, ops.SingleOp)

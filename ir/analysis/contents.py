@@ -10,10 +10,8 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
+from zymase.ir import Array, IRError, Value
 from zymase.ir.analysis.uses import last_uses
-from zymase.ir.core import Value
-from zymase.ir.errors import IRError
-from zymase.ir.types import Array
 
 _SMALL = 1024
 _SPARE_BYTES = 1 << 26

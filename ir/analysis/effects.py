@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
-from zymase.ir import ops
+from zymase.ir import Function, Instruction, Value, Values, ops
 from zymase.ir.builder import replay_nested
-from zymase.ir.core import Function, Instruction, Value
 from zymase.ir.ops.host import Callback
 
 
 def without_effects(function: Function) -> Function:
-    def visit(instruction: Instruction, operands: list[Value]) -> Sequence[Value] | None:
+    def visit(instruction: Instruction, operands: list[Value]) -> Values | None:
         op = instruction.op
         if isinstance(op, ops.Effect):
             return ()

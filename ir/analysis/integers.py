@@ -18,10 +18,8 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from zymase.ir import ops
+from zymase.ir import INDEX, DType, Value, Values, compact, ops
 from zymase.ir.constants import index_constant
-from zymase.ir.core import Value
-from zymase.ir.types import INDEX, DType, compact
 
 Range: TypeAlias = tuple[int, int]
 """The least and the greatest value, both included."""
@@ -127,7 +125,7 @@ class Integers:
         other._declared = self._declared
         return other
 
-    def inside(self, op: ops.Op, operands: Sequence[Value]) -> Integers:
+    def inside(self, op: ops.Op, operands: Values) -> Integers:
         """The analysis for the regions of `op`, whose parameters are limited by its operands."""
         inner = self.copy()
         for region in op.regions:
@@ -297,7 +295,7 @@ class Integers:
         return [(small, (a, min(b, d + slack))), (large, (max(c, a - slack), d))]
 
 
-def _inputs(y: Value) -> Sequence[Value]:
+def _inputs(y: Value) -> Values:
     """The operands from which something follows about `y`."""
     if isinstance(y.op, ops.Elementwise):
         return y.operands if all(x.dtype.kind in "biu" for x in y.operands) else ()
@@ -351,7 +349,7 @@ def _from_pair(op: ops.Op, x: Range, y: Range) -> Range | None:
     return None
 
 
-def _as_extremum(y: Value) -> tuple[bool, Sequence[Value]] | None:
+def _as_extremum(y: Value) -> tuple[bool, Values] | None:
     """If `y` is the larger or the smaller of two values: whether it is the larger, and the two."""
     match y:
         case Value(ops.Maximum() | ops.Minimum(), pair):

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from zymase.ir import ops
-from zymase.ir.analysis.activity import Flags, dependents, region_sources
-from zymase.ir.core import Function, Instruction
+from zymase.ir import Flags, Function, Instruction, ops
+from zymase.ir.analysis.activity import dependents, region_sources
 from zymase.ir.ops.custom import no_derivative
 
 

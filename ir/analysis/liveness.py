@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Collection
 
-from zymase.ir.core import Function, Value
+from zymase.ir import Function, Value
 
 
 def peak_bytes(function: Function, stored: Collection[Value]) -> int:

@@ -7,9 +7,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from zymase.ir import ops
-from zymase.ir.core import Value
-from zymase.ir.types import INDEX, Array, Shape, other_axes
+from zymase.ir import INDEX, Array, Shape, Value, ops, other_axes
 
 
 class Axis(NamedTuple):

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import TypeAlias
 
-from zymase.ir import ops
+from zymase.ir import Function, Instruction, Value, Values, ops
 from zymase.ir.analysis.accesses import mapped_axes
-from zymase.ir.core import Function, Instruction, Value
 
 Rows: TypeAlias = dict[Value, int | None]
 """For each value that depends on the rows: the axis along which each element depends on its own
@@ -52,7 +51,7 @@ def _through(instruction: Instruction, own: Mapping[int, int | None]) -> Rows:
 
 
 def _through_derivative(
-    op: ops.Derivative, results: Sequence[Value], own: Mapping[int, int | None]
+    op: ops.Derivative, results: Values, own: Mapping[int, int | None]
 ) -> Rows | None:
     """A tangent has the rows of its primal. So has the gradient of a sum over rows."""
     slots, given = op.operand_slots, dict[int, int | None]()

@@ -7,13 +7,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from zymase.ir import ops
+from zymase.ir import Instruction, Shape, Value, Values, ops
 from zymase.ir.analysis.integers import Affine, Integers
 from zymase.ir.analysis.uses import Uses
 from zymase.ir.builder import Environment
 from zymase.ir.constants import index_constant
-from zymase.ir.core import Instruction, Value
-from zymase.ir.types import Shape
 
 
 class Line(NamedTuple):
@@ -250,7 +248,7 @@ def _offsets(tile: Tile, hull: Tile) -> Shape:
     return tuple(_gap(a, b) or 0 for a, b in zip(tile.starts, hull.starts, strict=True))
 
 
-def access_within(instruction: Instruction, operands: Sequence[Value], offsets: Shape) -> Value:
+def access_within(instruction: Instruction, operands: Values, offsets: Shape) -> Value:
     """The same access, made on the tile that its first operand now is."""
     starts = map(index_constant, offsets)
     if isinstance(instruction.op, ops.DynamicUpdateSlice):

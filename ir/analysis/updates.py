@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from zymase.ir import ops
-from zymase.ir.core import Value
+from zymase.ir import Value, ops
 
 
 def updated_operand(y: Value) -> Value | None:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
-from zymase.ir.core import Function, Instruction, Value
+from zymase.ir import Function, Instruction, Value, Values
 
 
 class Uses:
@@ -36,7 +36,7 @@ class Uses:
         return self._instructions[found[0]] if is_single else None
 
 
-def last_uses(steps: Iterable[Sequence[Value]]) -> dict[Value, int]:
+def last_uses(steps: Iterable[Values]) -> dict[Value, int]:
     """The number of the last step that reads each value, given what each step reads."""
     return {x: n for n, operands in enumerate(steps) for x in operands}
 

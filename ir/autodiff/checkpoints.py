@@ -7,11 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from zymase.ir import ops
-from zymase.ir.autodiff.loop_adjoint import LoopAdjoint, Values
+from zymase.ir import COUNTER, TensorType, Value, Values, ops
+from zymase.ir.autodiff.loop_adjoint import LoopAdjoint
 from zymase.ir.constants import constant, index_constant, zeros
-from zymase.ir.core import Value
-from zymase.ir.types import COUNTER, TensorType
 
 TAPE_BUDGET = 256 * 2**20
 """The bytes that one loop may store for its reverse sweep, unless the user sets a policy."""

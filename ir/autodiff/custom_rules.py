@@ -6,22 +6,19 @@ says nothing of captured values: their share comes from the function's body.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
-from zymase.ir import ops
-from zymase.ir.analysis.activity import Flags, dependent_results
+from zymase.ir import Flags, Function, Value, Values, ops
+from zymase.ir.analysis.activity import dependent_results
 from zymase.ir.analysis.effects import without_effects
 from zymase.ir.analysis.linearity import is_plainly_linear, require_linear
 from zymase.ir.autodiff import forward, reverse
 from zymase.ir.autodiff.packing import forms
 from zymase.ir.builder import inline
-from zymase.ir.core import Function, Value
 from zymase.ir.ops.base import Tangents
 from zymase.ir.ops.custom import Custom, CustomJvp, CustomVjp, Final, Root, no_derivative
 from zymase.ir.ops.tangent import Tangent, total, value_of
 
 
-def _zeros(values: Sequence[Value]) -> list[Value]:
+def _zeros(values: Values) -> list[Value]:
     return [ops.zeros(x.type) for x in values]
 
 
@@ -30,7 +27,7 @@ def _is_zero(x: Value) -> bool:
     return not x.size or any(part.splat == 0 for part in (x.operands if is_product else [x]))
 
 
-def _dense(values: Sequence[Value]) -> Tangents:
+def _dense(values: Values) -> Tangents:
     return [Tangent(x) if x.type.inexact and x.splat != 0 else None for x in values]
 
 
@@ -43,9 +40,7 @@ def _only(function: Function, start: int, flags: Flags) -> list[bool]:
     return [*[False] * start, *flags, *[False] * (len(function.parameters) - start - len(flags))]
 
 
-def _applied(
-    rule: Function, before: Sequence[Value], seeds: Tangents, after: Sequence[Value]
-) -> forward.Dual:
+def _applied(rule: Function, before: Values, seeds: Tangents, after: Values) -> forward.Dual:
     """The results of a rule, and the same as tangents that are dead where only dead seeds reach."""
     pairs = zip(seeds, rule.parameter_types[len(before) :], strict=False)
     arguments = [*before, *(value_of(*pair) for pair in pairs), *after]
@@ -58,9 +53,7 @@ def _applied(
     return values, tangents
 
 
-def _transposed(
-    function: Function, before: Sequence[Value], after: Sequence[Value], seeds: Tangents
-) -> Tangents:
+def _transposed(function: Function, before: Values, after: Values, seeds: Tangents) -> Tangents:
     """`function` is linear in the parameters between those given."""
     linear = function.parameters[len(before) : len(function.parameters) - len(after)]
     wanted = _only(function, len(before), [x.type.inexact for x in linear])
@@ -70,7 +63,7 @@ def _transposed(
 
 
 @forward.dual.register(Custom)
-def _dual(op: Custom, operands: Sequence[Value], tangents: Tangents) -> forward.Dual:
+def _dual(op: Custom, operands: Values, tangents: Tangents) -> forward.Dual:
     if isinstance(op, Final):
         raise no_derivative(op.problem)
     arguments, captured = operands[: op.count], operands[op.count :]
@@ -83,7 +76,7 @@ def _dual(op: Custom, operands: Sequence[Value], tangents: Tangents) -> forward.
             return root, [None] * size
         return root, _applied(op.step, root, changes, captured)[1]
     derived: Tangents = [None] * size
-    results: Sequence[Value]
+    results: Values
     if not any(own):
         results = op.emit(*operands)
     elif isinstance(op, CustomJvp):
@@ -112,8 +105,8 @@ def _dual(op: Custom, operands: Sequence[Value], tangents: Tangents) -> forward.
 @reverse.adjoint.register(Custom)
 def _adjoint(
     op: Custom,
-    operands: Sequence[Value],
-    results: Sequence[Value],
+    operands: Values,
+    results: Values,
     wanted: Flags,
     cotangents: Tangents,
 ) -> tuple[Tangents, reverse.Augmented]:
@@ -140,7 +133,7 @@ def _adjoint(
 
 
 def _transposed_jvp(
-    op: CustomJvp, operands: Sequence[Value], wanted: Flags, cotangents: Tangents
+    op: CustomJvp, operands: Values, wanted: Flags, cotangents: Tangents
 ) -> tuple[Tangents, reverse.Augmented]:
     count, size = op.count, len(cotangents)
     linear, seeds = _only(op.jvp, count, wanted), [*[None] * size, *cotangents]
@@ -153,10 +146,10 @@ def _transposed_jvp(
     pullback = reverse.Pullback(op.jvp, linear, forms(seeds))
     pullback.keep_only_results()
 
-    def at_rest(xs: Sequence[Value]) -> list[Value]:
+    def at_rest(xs: Values) -> list[Value]:
         return [*xs[:count], *_zeros(xs[:count]), *xs[count:]]
 
-    def run(xs: Sequence[Value]) -> list[Value]:
+    def run(xs: Values) -> list[Value]:
         values = pullback.forward(at_rest(xs))
         return [*values[:size], *values[2 * size :]]
 

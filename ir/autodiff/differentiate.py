@@ -6,8 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TypeAlias
 
-from zymase.ir import ops
-from zymase.ir.analysis.activity import Flags
+from zymase.ir import Flags, Function, Instruction, TensorType, Value, Values, ops
 from zymase.ir.autodiff.forward import push_forward
 from zymase.ir.autodiff.plan.jacobians import expand_jacobians
 from zymase.ir.autodiff.reverse import pull_back
@@ -15,14 +14,12 @@ from zymase.ir.autodiff.wide.factor import factor_out
 from zymase.ir.autodiff.wide.sweeps import Sweep
 from zymase.ir.batching import vectorize
 from zymase.ir.builder import build, inline, replay, replay_nested
-from zymase.ir.core import Function, Instruction, Value
 from zymase.ir.ops import Slot
 from zymase.ir.ops.tangent import Tangent, value_of, zeros_are_strong
 from zymase.ir.passes.calls import inline_calls
 from zymase.ir.passes.driver import rewrite
 from zymase.ir.passes.finish_rules import finish_rules
 from zymase.ir.passes.simplify import smooth
-from zymase.ir.types import TensorType
 
 Pass: TypeAlias = Callable[[Function], Function]
 
@@ -74,7 +71,7 @@ class Expander:
             function = self._post_passes(factor_out(function, takes))
         return Sweep(function, takes, gives)
 
-    def _visit(self, instruction: Instruction, operands: list[Value]) -> Sequence[Value] | None:
+    def _visit(self, instruction: Instruction, operands: list[Value]) -> Values | None:
         match op := instruction.op:
             case ops.SharedCall():
                 return replace(op, callee=self._callee(op.callee)).emit(*operands)
@@ -129,9 +126,7 @@ class Expander:
 
         return body
 
-    def _batch(
-        self, callee: Function, shape: tuple[int, ...], operands: Sequence[Value]
-    ) -> Sequence[Value]:
+    def _batch(self, callee: Function, shape: tuple[int, ...], operands: Values) -> Values:
         if not shape:
             return inline(callee, operands)
         if len(shape) > 1:

@@ -3,25 +3,23 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
 
-from zymase.ir import ops
+from zymase.ir import Flags, Function, Instruction, Value, Values, ops, types_of
 from zymase.ir.analysis.activity import active_values, decomposed
 from zymase.ir.autodiff.packing import Form, forms, join, pack, packed_types, unpack
 from zymase.ir.autodiff.reverse import TRANSFORMS
 from zymase.ir.builder import Closure, build, closure, inline
-from zymase.ir.core import Function, Instruction, Value, types_of
 from zymase.ir.ops.base import Tangents
 from zymase.ir.ops.tangent import Tangent, strong_zero
 
-Dual = tuple[Sequence[Value], Tangents]
+Dual = tuple[Values, Tangents]
 
 
 def push_forward(
     function: Function,
-    primals: Sequence[Value],
+    primals: Values,
     tangents: Tangents,
-    wanted: Sequence[bool] | None = None,
+    wanted: Flags | None = None,
 ) -> Dual:
     """Emit `function` and the tangents of its `wanted` results."""
     seeded = [tangent is not None for tangent in tangents]
@@ -29,7 +27,7 @@ def push_forward(
     active = active_values(function, seeded, wanted or [True] * len(function.results))
     known: dict[Value, Tangent | None] = dict(zip(function.parameters, tangents, strict=True))
 
-    def visit(instruction: Instruction, operands: list[Value]) -> Sequence[Value] | None:
+    def visit(instruction: Instruction, operands: list[Value]) -> Values | None:
         op, given = instruction.op, [known.get(operand) for operand in instruction.operands]
         if active.isdisjoint(instruction.results) or not any(given):
             return None
@@ -45,7 +43,7 @@ def push_forward(
 
 
 @functools.singledispatch
-def dual(op: ops.Op, operands: Sequence[Value], tangents: Tangents) -> Dual:
+def dual(op: ops.Op, operands: Values, tangents: Tangents) -> Dual:
     """Emit `op` and the tangents of its results. Each op with regions registers its own way."""
     assert isinstance(op, ops.Primitive), f"{op.name} has no forward derivative"
     results = op.emit(*operands)
@@ -60,7 +58,7 @@ def _packed(function: Function, pair: Dual, layout: list[Form]) -> list[Value]:
 
 
 @dual.register(ops.If)
-def _branch(op: ops.If, operands: Sequence[Value], tangents: Tangents) -> Dual:
+def _branch(op: ops.If, operands: Values, tangents: Tangents) -> Dual:
     layout: list[Form] = []
 
     def arm(region: Function) -> list[Value]:
@@ -76,7 +74,7 @@ def _branch(op: ops.If, operands: Sequence[Value], tangents: Tangents) -> Dual:
 
 
 @dual.register(ops.Call)
-def _call(op: ops.Call, operands: Sequence[Value], tangents: Tangents) -> Dual:
+def _call(op: ops.Call, operands: Values, tangents: Tangents) -> Dual:
     callee, given, count = op.callee, forms(tangents), len(operands)
     inputs = [*operands, *pack(tangents, callee.parameter_types, given)]
     if (key := (dual, *given, strong_zero.get())) not in callee.memo:
@@ -94,7 +92,7 @@ def _call(op: ops.Call, operands: Sequence[Value], tangents: Tangents) -> Dual:
 
 
 @dual.register(ops.Loop)
-def _loop(op: ops.Loop, operands: Sequence[Value], tangents: Tangents) -> Dual:
+def _loop(op: ops.Loop, operands: Values, tangents: Tangents) -> Dual:
     start, stop = op.state.start, op.state.stop
     layout = forms(tangents[op.state])
 

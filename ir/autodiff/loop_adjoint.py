@@ -2,23 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from itertools import islice
-from typing import TypeAlias
 
-from zymase.ir import ops
-from zymase.ir.analysis.activity import Flags
+from zymase.ir import Flags, Function, TensorType, Value, Values, ops
 from zymase.ir.analysis.effects import without_effects
 from zymase.ir.autodiff.packing import forms, join, pack, unpack
 from zymase.ir.autodiff.reverse import Pullback
 from zymase.ir.autodiff.undo_log import UndoLog
 from zymase.ir.builder import inline
 from zymase.ir.constants import zeros
-from zymase.ir.core import Function, Value
 from zymase.ir.ops.base import Tangents
-from zymase.ir.types import TensorType
-
-Values: TypeAlias = Sequence[Value]
 
 _WORTH_A_LOG = 256
 """The bytes of the largest array that is rather taped whole."""

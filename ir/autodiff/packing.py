@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import enum
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
+from zymase.ir import BOOL, Binding, IRError, TensorType, Value, Values, compact
 from zymase.ir.analysis.contents import contents
-from zymase.ir.core import Binding, Value
-from zymase.ir.errors import IRError
 from zymase.ir.ops.base import Tangents
 from zymase.ir.ops.tangent import Tangent, mask_of, value_of
-from zymase.ir.types import BOOL, TensorType, compact
 
 
 class Form(enum.IntEnum):
@@ -55,7 +53,7 @@ def pack(tangents: Tangents, types: Iterable[TensorType], layout: Iterable[Form]
     ]
 
 
-def unpack(values: Sequence[Value], layout: Iterable[Form]) -> list[Tangent | None]:
+def unpack(values: Values, layout: Iterable[Form]) -> list[Tangent | None]:
     rest = iter(values)
     return [
         Tangent(next(rest), next(rest) if form == Form.MASKED else None) if form else None

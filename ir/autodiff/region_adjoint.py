@@ -3,21 +3,18 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
 
-from zymase.ir import ops
-from zymase.ir.analysis.activity import Flags, region_sources
+from zymase.ir import COUNTER, Flags, Function, Value, Values, ops, types_of
+from zymase.ir.analysis.activity import region_sources
 from zymase.ir.analysis.effects import without_effects
 from zymase.ir.autodiff.checkpoints import choose_schedule
-from zymase.ir.autodiff.loop_adjoint import LoopAdjoint, Values
+from zymase.ir.autodiff.loop_adjoint import LoopAdjoint
 from zymase.ir.autodiff.packing import Form, forms, join, pack, unpack
 from zymase.ir.autodiff.reverse import Augmented, Pullback, adjoint, pull_back
 from zymase.ir.builder import build, inline
 from zymase.ir.constants import index_constant, zeros
-from zymase.ir.core import Function, Value, types_of
 from zymase.ir.ops.base import Tangents
 from zymase.ir.ops.tangent import strong_zero
-from zymase.ir.types import COUNTER
 
 
 @adjoint.register(ops.Call)
@@ -57,7 +54,7 @@ def _branch(
     layout = join(arms[0].layout, arms[1].layout)
     count = len(op.on_true.results)
 
-    def run(inputs: Sequence[Value]) -> Sequence[Value]:
+    def run(inputs: Values) -> Values:
         def forward(side: int) -> list[Value]:
             values = arms[side].forward(inputs[1:])
             own = values[count + len(inputs) - 1 :]
@@ -83,7 +80,7 @@ def _counted(
     records = [Value(type) for type in schedule.record_types]
     stop = op.state.stop
 
-    def run(inputs: Sequence[Value]) -> Sequence[Value]:
+    def run(inputs: Values) -> Values:
         return schedule.forward(inputs[0], inputs[op.state], inputs[stop:])
 
     packed = schedule.backward(
@@ -101,7 +98,7 @@ def _uncounted(
     body = op.body.taking([Value(COUNTER), *op.body.parameters])
     loop = LoopAdjoint(body, [False, *region_sources(op, wanted, smooth=True)], cotangents)
 
-    def run(inputs: Sequence[Value]) -> Sequence[Value]:
+    def run(inputs: Values) -> Values:
         def step(*state: Value) -> list[Value]:
             return [*inline(op.body, [*state[:size], *inputs[size:]]), state[size] + 1]
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict, deque
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable
 
-from zymase.ir.core import Function, Instruction, Value
+from zymase.ir import Function, Instruction, Value, Values
 
 
 def plan_residuals(
-    function: Function, needed: Sequence[Value], free: Iterable[Value]
+    function: Function, needed: Values, free: Iterable[Value]
 ) -> tuple[list[Value], list[Instruction]]:
     """The values to store, and the instructions that lead from them and `free` to `needed`.
 

@@ -6,14 +6,13 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from zymase.ir import ops
-from zymase.ir.analysis.activity import Flags, decomposed, dependents
+from zymase.ir import Flags, Function, Instruction, Value, Values, ops, types_of
+from zymase.ir.analysis.activity import decomposed, dependents
 from zymase.ir.analysis.effects import without_effects
 from zymase.ir.autodiff.packing import Form, forms, pack, packed_types, unpack
 from zymase.ir.autodiff.residuals import plan_residuals
 from zymase.ir.batching import batched
 from zymase.ir.builder import Builder, current_builder, inline
-from zymase.ir.core import Function, Instruction, Value, types_of
 from zymase.ir.ops.base import Tangents
 from zymase.ir.ops.context import Transforms
 from zymase.ir.ops.tangent import Tangent
@@ -22,9 +21,9 @@ from zymase.ir.ops.tangent import Tangent
 class Augmented(NamedTuple):
     """What to run in place of a branch or a loop, so that it records what its adjoint reads."""
 
-    run: Callable[[Sequence[Value]], Sequence[Value]]
+    run: Callable[[Values], Values]
     """From the operands to the results, followed by the records."""
-    records: Sequence[Value]
+    records: Values
     """The placeholders under which the adjoint reads the records."""
 
 
@@ -56,14 +55,14 @@ class Pullback:
         parameters = set(self._primal.parameters)
         self.stored = [x for x in self.stored if x not in parameters]
 
-    def forward(self, arguments: Sequence[Value], quietly: bool = False) -> list[Value]:
+    def forward(self, arguments: Values, quietly: bool = False) -> list[Value]:
         """The results, followed by the stored values."""
         results = self._primal.results[: len(self._function.results)]
         function = self._primal.returning([*results, *self.stored])
         return inline(without_effects(function) if quietly else function, arguments)
 
     def backward(
-        self, arguments: Sequence[Value | None], stored: Sequence[Value], cotangents: Tangents
+        self, arguments: Sequence[Value | None], stored: Values, cotangents: Tangents
     ) -> list[Tangent | None]:
         pairs = zip([*self._primal.parameters, *self.stored], [*arguments, *stored], strict=True)
         at_hand = {x: value for x, value in pairs if value is not None}
@@ -73,7 +72,7 @@ class Pullback:
 
 
 def pull_back(
-    function: Function, arguments: Sequence[Value], wanted: Flags, cotangents: Tangents
+    function: Function, arguments: Values, wanted: Flags, cotangents: Tangents
 ) -> tuple[list[Value], Tangents]:
     """Emit `function`, and the cotangents of its `wanted` parameters."""
     pullback = Pullback(function, wanted, forms(cotangents))
@@ -87,8 +86,8 @@ TRANSFORMS = Transforms(pull_back, batched)
 @functools.singledispatch
 def adjoint(
     op: ops.Op,
-    operands: Sequence[Value],
-    results: Sequence[Value],
+    operands: Values,
+    results: Values,
     wanted: Flags,
     cotangents: Tangents,
 ) -> tuple[Tangents, Augmented | None]:
@@ -110,7 +109,7 @@ def _sweep(
     pending: dict[Value, Tangent] = {}
     augmented: dict[Value, Augmented] = {}
 
-    def accumulate(values: Sequence[Value], cotangents: Tangents) -> None:
+    def accumulate(values: Values, cotangents: Tangents) -> None:
         for value, cotangent in zip(values, cotangents, strict=True):
             if cotangent is not None and not cotangent.is_zero and value in varied:
                 pending[value] = pending[value] + cotangent if value in pending else cotangent
@@ -143,9 +142,7 @@ def _sweep(
     return [pending.get(parameter) for parameter in function.parameters], augmented
 
 
-def _recording(
-    function: Function, augmented: dict[Value, Augmented], needed: Sequence[Value]
-) -> Function:
+def _recording(function: Function, augmented: dict[Value, Augmented], needed: Values) -> Function:
     """`function` with its regions augmented, returning the `needed` values after its results."""
     instructions = [
         each._replace(results=(*each.results, *augmented[each.results[0]].records))
@@ -154,7 +151,7 @@ def _recording(
         for each in function.instructions
     ]
 
-    def visit(instruction: Instruction, operands: list[Value]) -> Sequence[Value] | None:
+    def visit(instruction: Instruction, operands: list[Value]) -> Values | None:
         replacement = augmented.get(instruction.results[0]) if instruction.results else None
         return replacement.run(operands) if replacement else None
 

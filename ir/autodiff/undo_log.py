@@ -5,10 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from zymase.ir import ops
+from zymase.ir import Function, Shape, TensorType, Value, Values, ops
 from zymase.ir.builder import inline
-from zymase.ir.core import Function, Value
-from zymase.ir.types import Shape, TensorType
 
 
 class UndoLog(NamedTuple):
@@ -44,11 +42,11 @@ class UndoLog(NamedTuple):
         varying = [start.type for start in self.starts.results if start.constant is None]
         return [*map(array.with_shape, self.sizes), *varying]
 
-    def _by_window(self, starts: Sequence[Value]) -> list[Sequence[Value]]:
+    def _by_window(self, starts: Values) -> list[Values]:
         ndim = len(self.sizes[0])
         return [starts[n * ndim : (n + 1) * ndim] for n in range(len(self.sizes))]
 
-    def entry(self, arguments: Sequence[Value]) -> list[Value]:
+    def entry(self, arguments: Values) -> list[Value]:
         """What to store for the trip that has these arguments."""
         x, starts = arguments[1 + self.position], inline(self.starts, arguments)
         windows = zip(self.sizes, self._by_window(starts), strict=True)
@@ -56,7 +54,7 @@ class UndoLog(NamedTuple):
         varying = [start for start, model in pairs if model.constant is None]
         return [*(ops.DynamicSlice(sizes)(x, *at) for sizes, at in windows), *varying]
 
-    def undone(self, x: Value, entry: Sequence[Value]) -> Value:
+    def undone(self, x: Value, entry: Values) -> Value:
         """The array before the trip, from the array after it."""
         varying = iter(entry[len(self.sizes) :])
         starts = [next(varying) if s.constant is None else s for s in self.starts.results]

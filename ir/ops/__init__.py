@@ -5,8 +5,8 @@ this package.
 """
 
 # ruff: noqa: F401, F403
+from zymase.ir import Op as Op
 from zymase.ir.constants import *
-from zymase.ir.core import Op as Op
 from zymase.ir.ops import (
     convolution,
     custom,

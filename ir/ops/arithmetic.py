@@ -7,14 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from zymase.ir import ops
+from zymase.ir import Array, Operand, TensorType, Value, ops, real_dtype
 from zymase.ir.constants import full
-from zymase.ir.core import Operand, Value
 from zymase.ir.ops.base import ALL, FIRST, SECOND, Tangents
 from zymase.ir.ops.families import Binary, Unary
 from zymase.ir.ops.tangent import Tangent
 from zymase.ir.syntax import Signature
-from zymase.ir.types import Array, TensorType, real_dtype
 
 
 class Add(Binary):

@@ -3,13 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
-from zymase.ir import ops
-from zymase.ir.core import Op, Value, current_scope
-from zymase.ir.errors import IRError
-from zymase.ir.types import Array, Shape, TensorType
+from zymase.ir import Array, Flags, IRError, Op, Shape, TensorType, Value, Values, ops
+from zymase.ir.core import current_scope
 
 if TYPE_CHECKING:
     from zymase.ir.ops.tangent import Tangent
@@ -24,24 +21,21 @@ ALL, FIRST, SECOND, LAST = slice(None), slice(1), slice(1, 2), slice(-1, None)
 class Primitive(Op):
     """An op that has derivative rules of its own."""
 
-    def forward(
-        self, tangents: Tangents, operands: Sequence[Value], results: Sequence[Value]
-    ) -> Tangents:
+    def forward(self, tangents: Tangents, operands: Values, results: Values) -> Tangents:
         """The tangents of the results. At least one operand has a tangent."""
         raise IRError(f"{self.name} has no forward derivative")
 
     def reverse(
         self,
         cotangents: Tangents,
-        wanted: Sequence[bool],
-        operands: Sequence[Value],
-        results: Sequence[Value],
+        wanted: Flags,
+        operands: Values,
+        results: Values,
     ) -> Tangents:
         """The cotangents of the `wanted` operands. At least one result has a cotangent."""
         raise IRError(f"{self.name} has no reverse derivative")
 
 
-@dataclass(frozen=True)
 class SingleOp(Primitive):
     """An op with one result `y`. Its methods take the operands one by one."""
 
@@ -76,26 +70,22 @@ class SingleOp(Primitive):
     def run(self, *arrays: Array) -> Sequence[Any]:
         return (self.evaluate(*arrays),)
 
-    def forward(
-        self, tangents: Tangents, operands: Sequence[Value], results: Sequence[Value]
-    ) -> Tangents:
+    def forward(self, tangents: Tangents, operands: Values, results: Values) -> Tangents:
         return (self.jvp(tangents, results[0], *operands),)
 
     def reverse(
         self,
         cotangents: Tangents,
-        wanted: Sequence[bool],
-        operands: Sequence[Value],
-        results: Sequence[Value],
+        wanted: Flags,
+        operands: Values,
+        results: Values,
     ) -> Tangents:
         return [
             self.vjp(index, cotangents[0], results[0], *operands) if needed else None
             for index, needed in enumerate(wanted)
         ]
 
-    def vectorize(
-        self, size: int, batched: Sequence[bool], operands: Sequence[Value]
-    ) -> Sequence[Value]:
+    def vectorize(self, size: int, batched: Flags, operands: Values) -> Values:
         return (self.batch(*all_batched(size, batched, operands)),)
 
 

@@ -7,18 +7,16 @@ sweeps put them in the context of the rules that they run.
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import NamedTuple
 
-from zymase.ir.core import Function, Value
+from zymase.ir import Flags, Function, Value, Values
 from zymase.ir.ops.base import Tangents
 
 
 class Transforms(NamedTuple):
-    pull_back: Callable[
-        [Function, Sequence[Value], Sequence[bool], Tangents], tuple[list[Value], Tangents]
-    ]
+    pull_back: Callable[[Function, Values, Flags, Tangents], tuple[list[Value], Tangents]]
     """`autodiff.reverse.pull_back`."""
     batched: Callable[[Function, int], Function]
     """`batching.batched`."""

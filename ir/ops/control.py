@@ -9,10 +9,9 @@ from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 
+from zymase.ir import COUNTER, PREDICATE, Array, Function, Op, TensorType, Value, Values, types_of
 from zymase.ir.builder import Closure, closure, inline, share_captures
-from zymase.ir.core import Function, Op, Value, types_of
 from zymase.ir.interpret import interpret
-from zymase.ir.types import COUNTER, PREDICATE, Array, TensorType
 
 
 def _require_count(name: str, count: object) -> None:
@@ -43,7 +42,6 @@ class Binomial:
 Policy: TypeAlias = Periodic | Binomial | None
 
 
-@dataclass(frozen=True)
 class RegionOp(Op):
     """An op whose `Function` fields are its regions or its callee."""
 
@@ -112,7 +110,6 @@ class ControlFlow(RegionOp):
         return slice(0, 0)
 
 
-@dataclass(frozen=True)
 class Call(ControlFlow):
     name = "func.call"
     callee: Function
@@ -125,12 +122,10 @@ class Call(ControlFlow):
         return interpret(self.callee, arrays)
 
 
-@dataclass(frozen=True)
 class SharedCall(Call):
     """A call that is not inlined, so that its callee is transformed and compiled only once."""
 
 
-@dataclass(frozen=True)
 class If(ControlFlow):
     """Takes `(condition, *arguments)`, and passes the arguments to one of the two regions."""
 
@@ -149,7 +144,6 @@ class If(ControlFlow):
         return interpret(self.on_true if arrays[0] else self.on_false, arrays[1:])
 
 
-@dataclass(frozen=True)
 class Loop(ControlFlow):
     """`body` maps the state, followed by the loop's invariants, to the next state."""
 
@@ -170,7 +164,6 @@ class Loop(ControlFlow):
         return slice(self.steering, self.steering + self.state_size)
 
 
-@dataclass(frozen=True)
 class For(Loop):
     """Takes `(count, *state, *invariants)`. The body gets the trip's number in place of `count`."""
 
@@ -190,7 +183,6 @@ class For(Loop):
         return state
 
 
-@dataclass(frozen=True)
 class While(Loop):
     """Takes `(*state, *invariants)`, as `test` and `body` do."""
 
@@ -223,7 +215,7 @@ def branch(condition: Value, on_true: Body | Closure, on_false: Body | Closure) 
 def for_loop(
     count: Value,
     body: Body | Closure,
-    state: Sequence[Value],
+    state: Values,
     bound: int | None = None,
     policy: Policy = None,
 ) -> list[Value]:
@@ -235,7 +227,7 @@ def for_loop(
 
 
 def while_loop(
-    test: Body | Closure, body: Body | Closure, state: Sequence[Value], policy: Policy = None
+    test: Body | Closure, body: Body | Closure, state: Values, policy: Policy = None
 ) -> list[Value]:
     """`test(*state)` gives a list of one predicate, and `body(*state)` the next state."""
     types = types_of(state)
@@ -243,9 +235,7 @@ def while_loop(
     return list(While(step, goes_on, policy=policy).emit(*state, *captured))
 
 
-def loop_like(
-    op: Loop, operands: Sequence[Value], body: Body | Closure, state: Sequence[Value]
-) -> list[Value]:
+def loop_like(op: Loop, operands: Values, body: Body | Closure, state: Values) -> list[Value]:
     """A loop that makes the same trips as `op`, with more state after the original."""
     if isinstance(op, For):
         return for_loop(operands[0], body, state, op.bound, op.policy)

@@ -7,22 +7,20 @@ adjoint under the real inner product: the conjugate transpose.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from zymase.ir import Array, DType, TensorType, Value, real_dtype
 from zymase.ir.constants import zeros
-from zymase.ir.core import Value
 from zymase.ir.ops.base import ALL, Tangents
 from zymase.ir.ops.families import Binary, Unary
 from zymase.ir.ops.tangent import Tangent, total
 from zymase.ir.syntax import Signature
-from zymase.ir.types import ELEMENT_NAMES, Array, DType, TensorType, real_dtype
+from zymase.ir.types import ELEMENT_NAMES
 
 
-@dataclass(frozen=True)
 class _RealLinear(Unary):
     """Linear over the reals, and so its own derivative."""
 
@@ -39,7 +37,6 @@ class _RealLinear(Unary):
         return cotangent.each(lambda t: self.adjoint(t, x.type))
 
 
-@dataclass(frozen=True)
 class Convert(_RealLinear):
     name = "stablehlo.convert"
     trivial = True
@@ -54,7 +51,6 @@ class Convert(_RealLinear):
         return x.astype(self.dtype)
 
 
-@dataclass(frozen=True)
 class Bitcast(Unary):
     """The same bits as another dtype of the same width."""
 

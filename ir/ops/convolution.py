@@ -9,17 +9,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from zymase.ir import ops
-from zymase.ir.core import Value
+from zymase.ir import Array, Flags, Shape, TensorType, Value, Values, ops
 from zymase.ir.ops.base import FIRST, SECOND, SingleOp, Tangents
 from zymase.ir.ops.tangent import Tangent, strong_zero, total
 from zymase.ir.syntax import Signature, int_list
-from zymase.ir.types import Array, Shape, TensorType
 
 
 class Sweep(NamedTuple):
@@ -65,7 +63,6 @@ def merge_axes(x: Value, axis: int) -> Value:
     return ops.reshape(x, (*x.shape[:axis], length, *x.shape[axis + 2 :]))
 
 
-@dataclass(frozen=True)
 class Convolution(SingleOp):
     """A cross-correlation, as in StableHLO. No tensor is empty."""
 
@@ -149,9 +146,7 @@ class Convolution(SingleOp):
             _product(lambda t, a: self._towards_kernel(t, a, kernel.shape), cotangent, x)
         )
 
-    def vectorize(
-        self, size: int, batched: Sequence[bool], operands: Sequence[Value]
-    ) -> Sequence[Value]:
+    def vectorize(self, size: int, batched: Flags, operands: Values) -> Values:
         x, kernel = operands
         last = len(self.sweeps) + 1
         if not size:

@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
+from zymase.ir import ActivityError, Array, Function, Location, TensorType
 from zymase.ir.builder import current_builder
-from zymase.ir.core import Function, Location
-from zymase.ir.errors import ActivityError
 from zymase.ir.interpret import interpret
 from zymase.ir.ops.control import RegionOp
 from zymase.ir.source_lines import at_line
-from zymase.ir.types import Array, TensorType
 
 
 def no_derivative(problem: str, location: Location | None = None) -> ActivityError:
@@ -20,7 +17,6 @@ def no_derivative(problem: str, location: Location | None = None) -> ActivityErr
     return ActivityError(at_line(problem, location or current_builder().location))
 
 
-@dataclass(frozen=True)
 class Custom(RegionOp):
     """Takes `(*arguments, *captured)` and runs `primal` on them.
 
@@ -53,7 +49,6 @@ class Custom(RegionOp):
         return interpret(self.primal, arrays)
 
 
-@dataclass(frozen=True)
 class CustomJvp(Custom):
     """`jvp` maps the arguments and their tangents to the results and their tangents."""
 
@@ -66,7 +61,6 @@ class CustomJvp(Custom):
         return [(arguments * 2, results * 2)]
 
 
-@dataclass(frozen=True)
 class CustomVjp(Custom):
     """`fwd` gives the results, then residuals. `bwd` maps residuals and cotangents to gradients."""
 
@@ -91,7 +85,6 @@ def lacks_forward_mode(function: Function) -> bool:
     return function.contains(CustomVjp)
 
 
-@dataclass(frozen=True)
 class Final(Custom):
     """Has no rule, and a derivative that reaches it is refused with `problem`."""
 
@@ -104,7 +97,6 @@ class Final(Custom):
         return []
 
 
-@dataclass(frozen=True)
 class Root(Custom):
     """The arguments as they are. They follow the captured values so that `residual` stays zero.
 

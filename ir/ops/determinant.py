@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from zymase.ir import ops
-from zymase.ir.core import Value
+from zymase.ir import Array, TensorType, Value, Values, ops, real_dtype
 from zymase.ir.ops.matrices import (
     MatrixFunction,
     identity_like,
@@ -21,7 +20,6 @@ from zymase.ir.ops.matrices import (
     submatrix,
 )
 from zymase.ir.ops.spectra import SVD
-from zymase.ir.types import Array, TensorType, real_dtype
 
 _CLOSED_FORM = 3
 """The largest size at which cofactors are written out as polynomials."""
@@ -42,7 +40,7 @@ class SignedLogDet(MatrixFunction):
 
     def differential(
         self, da: Value, a: Value, factors: Value, order: Value, sign: Value, size: Value
-    ) -> Sequence[Value]:
+    ) -> Values:
         inverse = ops.LUSolve()(a, factors, order, identity_like(a))
         trace = over_matrix(ops.ReduceSum, ops.matrix_transpose(inverse) * da)
         turn = sign * (trace - real_part(trace)) if a.dtype.kind == "c" else ops.zeros(sign.type)
@@ -60,7 +58,7 @@ class Det(MatrixFunction):
     def evaluate(self, a: Array) -> Sequence[Any]:
         return (np.linalg.det(a),)
 
-    def differential(self, da: Value, a: Value, det: Value) -> Sequence[Value]:
+    def differential(self, da: Value, a: Value, det: Value) -> Values:
         small = a.shape[-1] <= _CLOSED_FORM
         adjugate = _small_adjugate(a) if small else Adjugate()(a)
         return (over_matrix(ops.ReduceSum, ops.matrix_transpose(adjugate) * da),)
@@ -82,7 +80,7 @@ class Adjugate(MatrixFunction):
         others = np.where(np.eye(len(s), dtype=bool), 1, s).prod(-1)
         return (np.linalg.det(u @ vh) * (u * others @ vh).conj().T,)
 
-    def decompose(self, *operands: Value) -> Sequence[Value]:
+    def decompose(self, *operands: Value) -> Values:
         return (_smooth_adjugate(*operands),)
 
 

@@ -3,25 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from zymase.ir import ops
-from zymase.ir.core import FOLD_LIMIT, Value
+from zymase.ir import Array, Flags, Shape, TensorType, Value, Values, ops, other_axes
+from zymase.ir.core import FOLD_LIMIT
 from zymase.ir.index_maps import Index, IndexMap
 from zymase.ir.ops.base import FIRST, SECOND, SingleOp, Tangents
 from zymase.ir.ops.tangent import Tangent, strong_zero, total
 from zymase.ir.syntax import Signature, int_list
-from zymase.ir.types import Array, Shape, TensorType, other_axes
 
 Axes: TypeAlias = tuple[int, ...]
 Labels: TypeAlias = Sequence[Hashable]
 """A name for each axis of a tensor, as in `einsum`."""
 
 
-@dataclass(frozen=True)
 class DotGeneral(SingleOp):
     """The result's axes are the batch axes, then the other axes of `a`, then those of `b`."""
 
@@ -81,9 +78,7 @@ class DotGeneral(SingleOp):
             factor = ops.Spare()(needed, factor, ops.zeros(factor.type))
         return _product(cotangent, result, factor, labels, own, tangent_first=not index)
 
-    def vectorize(
-        self, size: int, batched: Sequence[bool], operands: Sequence[Value]
-    ) -> Sequence[Value]:
+    def vectorize(self, size: int, batched: Flags, operands: Values) -> Values:
         a, b = operands
         left, right, result = self.labels(a.ndim - batched[0], b.ndim - batched[1])
         left, right = [-1] * batched[0] + left, [-1] * batched[1] + right

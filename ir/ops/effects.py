@@ -3,18 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from zymase.ir import ops
-from zymase.ir.core import Op, Value
+from zymase.ir import BOOL, Array, Flags, Op, TensorType, Value, Values, ops
 from zymase.ir.source_lines import Located
-from zymase.ir.types import BOOL, Array, TensorType
 
 
-@dataclass(frozen=True)
 class Effect(Op):
     """Takes `(condition, *values)`, and has no results."""
 
@@ -24,19 +20,16 @@ class Effect(Op):
     def has_effects(self) -> bool:
         return True
 
-    def in_lanes(self, lanes: Value, operands: Sequence[Value]) -> None:
+    def in_lanes(self, lanes: Value, operands: Values) -> None:
         """Take effect for each entry of a leading batch axis at which `lanes` is true."""
         raise NotImplementedError
 
-    def vectorize(
-        self, size: int, batched: Sequence[bool], operands: Sequence[Value]
-    ) -> Sequence[Value]:
+    def vectorize(self, size: int, batched: Flags, operands: Values) -> Values:
         lanes = ops.full(TensorType((size,), BOOL), True)
         self.in_lanes(lanes, ops.all_batched(size, batched, operands))
         return ()
 
 
-@dataclass(frozen=True)
 class Check(Effect):
     """Fails the call with `error` unless the condition holds everywhere.
 
@@ -68,12 +61,11 @@ class Check(Effect):
     def fold(self, arrays: Sequence[Array], types: Sequence[TensorType]) -> Sequence[Any] | None:
         return () if arrays[0].all() else None
 
-    def in_lanes(self, lanes: Value, operands: Sequence[Value]) -> None:
+    def in_lanes(self, lanes: Value, operands: Values) -> None:
         holds, *details = operands
         self.emit(holds | ~ops.broadcast(lanes, holds.shape, [0]), *details)
 
 
-@dataclass(frozen=True)
 class Notify(Effect):
     """Hands the values to `receiver` on the host, once for each true element of the condition.
 
@@ -103,6 +95,6 @@ class Notify(Effect):
     def fold(self, arrays: Sequence[Array], types: Sequence[TensorType]) -> None:
         """Never."""
 
-    def in_lanes(self, lanes: Value, operands: Sequence[Value]) -> None:
+    def in_lanes(self, lanes: Value, operands: Values) -> None:
         condition, *values = operands
         self.emit(condition & ops.broadcast(lanes, condition.shape, [0]), *values)

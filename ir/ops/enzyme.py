@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
-from zymase.ir.core import Function, Value
+from zymase.ir import Array, Function, Shape, TensorType, Value, Values
 from zymase.ir.ops.base import SingleOp
 from zymase.ir.ops.control import RegionOp
 from zymase.ir.syntax import Signature
-from zymase.ir.types import Array, Shape, TensorType
 
 
 class Activity(enum.Enum):
@@ -40,7 +38,6 @@ _DUPS = frozenset({Activity.DUP, Activity.DUP_NO_NEED})
 _ACTIVES = frozenset({Activity.ACTIVE, Activity.ACTIVE_NO_NEED})
 
 
-@dataclass(frozen=True)
 class EnzymeOp(RegionOp):
     callee: Function
 
@@ -49,7 +46,6 @@ class EnzymeOp(RegionOp):
         return False
 
 
-@dataclass(frozen=True)
 class Derivative(EnzymeOp):
     """A `width` above one is a leading axis on every shadow."""
 
@@ -102,7 +98,7 @@ class Derivative(EnzymeOp):
             self.require(got == wanted, f"operand {n} is {got}, but must be {wanted}")
         return self._types(self.result_slots, gives, result_shadows)
 
-    def split_operands(self, operands: Sequence[Value]) -> tuple[list[Value], list[Value]]:
+    def split_operands(self, operands: Values) -> tuple[list[Value], list[Value]]:
         """The primals and the shadows, each in order."""
         pairs = list(zip(self.operand_slots, operands, strict=True))
         return (
@@ -110,7 +106,7 @@ class Derivative(EnzymeOp):
             [value for slot, value in pairs if slot.is_shadow],
         )
 
-    def apply(self, primals: Sequence[Value], shadows: Sequence[Value]) -> dict[Slot, Value]:
+    def apply(self, primals: Values, shadows: Values) -> dict[Slot, Value]:
         """Emit the op on operands given as `split_operands` returns them."""
         sources = iter(primals), iter(shadows)
         results = self.emit(*(next(sources[slot.is_shadow]) for slot in self.operand_slots))
@@ -146,7 +142,6 @@ class ForwardDiff(Derivative):
         return self.callee.parameter_types, self.callee.result_types
 
 
-@dataclass(frozen=True)
 class AutoDiff(Derivative):
     """Takes all arguments, then the seeds. Gives the kept primals, then the gradients."""
 
@@ -170,7 +165,6 @@ class AutoDiff(Derivative):
         return self.callee.result_types, self.callee.parameter_types
 
 
-@dataclass(frozen=True)
 class Batch(EnzymeOp):
     """Maps the callee over `batch_shape`, which leads the shape of every operand and result."""
 

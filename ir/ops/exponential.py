@@ -6,8 +6,7 @@ import math
 
 import numpy as np
 
-from zymase.ir import ops
-from zymase.ir.core import Value
+from zymase.ir import Value, ops
 from zymase.ir.ops.matrices import identity_like, over_matrix, per_matrix, per_row
 
 _PADE = [math.comb(13, k) / math.perm(26, k) for k in range(14)]

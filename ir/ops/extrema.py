@@ -6,12 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from zymase.ir import ops
-from zymase.ir.core import Value
+from zymase.ir import Array, Value, ops
 from zymase.ir.ops.base import Tangents
 from zymase.ir.ops.indexing import Gather, Scatter, ScatterAdd
 from zymase.ir.ops.tangent import Tangent, moved_together
-from zymase.ir.types import Array
 
 
 class ScatterExtremum(Scatter):

@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from zymase.ir import ops
-from zymase.ir.core import Value
+from zymase.ir import Array, TensorType, Value, Values, ops
 from zymase.ir.ops.matrices import (
     MatrixFunction,
     hermitian_from,
@@ -23,10 +21,8 @@ from zymase.ir.ops.matrices import (
     triangle,
 )
 from zymase.ir.syntax import Signature
-from zymase.ir.types import Array, TensorType
 
 
-@dataclass(frozen=True)
 class Cholesky(MatrixFunction):
     """Reads one triangle, and gives the factor in that triangle and zeros in the other."""
 
@@ -41,7 +37,7 @@ class Cholesky(MatrixFunction):
     def evaluate(self, a: Array) -> Sequence[Any]:
         return (np.linalg.cholesky(a, upper=not self.lower),)
 
-    def differential(self, da: Value, a: Value, factor: Value) -> Sequence[Value]:
+    def differential(self, da: Value, a: Value, factor: Value) -> Values:
         change = hermitian_from(da, self.lower)
         for left_side in (True, False):
             transpose = "NO_TRANSPOSE" if left_side == self.lower else "ADJOINT"
@@ -69,7 +65,7 @@ class LUFactors(MatrixFunction):
 
     def differential(
         self, da: Value, a: Value, given: Value, order: Value, factors: Value
-    ) -> Sequence[Value]:
+    ) -> Values:
         change = ops.TriangularSolve(unit_diagonal=True)(factors, ops.take(da, order, a.ndim - 2))
         change = ops.TriangularSolve(left_side=False, lower=False)(factors, change)
         below, above = triangle(change, True, strict=True), triangle(change, False)
@@ -77,7 +73,6 @@ class LUFactors(MatrixFunction):
         return (below + ops.matmul(above, triangle(factors, False)),)
 
 
-@dataclass(frozen=True)
 class QR(MatrixFunction):
     """Gives `(q, r)` by Householder reflections, with LAPACK's signs."""
 
@@ -94,7 +89,7 @@ class QR(MatrixFunction):
     def evaluate(self, a: Array) -> Sequence[Any]:
         return np.linalg.qr(a, "complete" if self.full_matrices else "reduced")
 
-    def differential(self, da: Value, a: Value, q: Value, r: Value) -> Sequence[Value]:
+    def differential(self, da: Value, a: Value, q: Value, r: Value) -> Values:
         m, n = a.shape[-2:]
         lead = slice(min(m, n))
         q, r = submatrix(q, columns=lead), submatrix(r, lead)

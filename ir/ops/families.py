@@ -12,21 +12,18 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 
-from zymase.ir import ops
-from zymase.ir.core import FOLD_LIMIT, Operand, Value
+from zymase.ir import Array, Operand, Shape, TensorType, Value, compact, ops
+from zymase.ir.core import FOLD_LIMIT
 from zymase.ir.index_maps import IndexMap, aligned
 from zymase.ir.ops.base import FIRST, SingleOp, Tangents
 from zymase.ir.ops.tangent import Tangent, moved_together, total
 from zymase.ir.syntax import Signature
-from zymase.ir.types import Array, Shape, TensorType, compact
 
 
-@dataclass(frozen=True)
 class Elementwise(SingleOp):
     """Operands and result have one shape. A subclass gives `numpy` and `partial`."""
 
@@ -87,7 +84,6 @@ class Elementwise(SingleOp):
         return f"{head} : {signature.results[0] if uniform else signature}"
 
 
-@dataclass(frozen=True)
 class Unary(Elementwise):
     def derivative(self, x: Value, y: Value) -> Operand | None:
         """`dy/dx`. Expressed through `y` where possible, it is cheap to differentiate again."""
@@ -97,13 +93,11 @@ class Unary(Elementwise):
         return self.derivative(x, y)
 
 
-@dataclass(frozen=True)
 class Binary(Elementwise):
     arity = 2
     commutative: ClassVar[bool] = False
 
 
-@dataclass(frozen=True)
 class Movement(SingleOp):
     """Moves, repeats or adds up elements of its first operands; any others are indices.
 

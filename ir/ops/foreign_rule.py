@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
-from zymase.ir import ops
+from zymase.ir import Array, Flags, Function, TensorType, Values, ops
 from zymase.ir.builder import inline
-from zymase.ir.core import Function, Value
 from zymase.ir.ops.base import Primitive, Tangents
 from zymase.ir.ops.context import transforms
 from zymase.ir.ops.tangent import Tangent, value_of
-from zymase.ir.types import Array, TensorType
 
 
-@dataclass(frozen=True)
 class ForeignRule(Primitive):
     """Takes `(*results, *arguments)` and gives the `count` results, as functions of the arguments.
 
@@ -37,7 +34,7 @@ class ForeignRule(Primitive):
         return arrays[: self.count]
 
     def _derive(
-        self, pushes: bool, active: tuple[bool, ...], seeds: Tangents, operands: Sequence[Value]
+        self, pushes: bool, active: tuple[bool, ...], seeds: Tangents, operands: Values
     ) -> list[Tangent | None]:
         results, arguments = operands[: self.count], operands[self.count :]
         inexact = tuple(y.type.inexact for y in results)
@@ -50,24 +47,20 @@ class ForeignRule(Primitive):
         changes = iter(inline(function, inputs))
         return [Tangent(next(changes)) if flag else None for flag in derived]
 
-    def forward(
-        self, tangents: Tangents, operands: Sequence[Value], results: Sequence[Value]
-    ) -> Tangents:
+    def forward(self, tangents: Tangents, operands: Values, results: Values) -> Tangents:
         active = tuple(tangent is not None for tangent in tangents[self.count :])
         return self._derive(True, active, tangents[self.count :], operands)
 
     def reverse(
         self,
         cotangents: Tangents,
-        wanted: Sequence[bool],
-        operands: Sequence[Value],
-        results: Sequence[Value],
+        wanted: Flags,
+        operands: Values,
+        results: Values,
     ) -> Tangents:
         active = tuple(wanted[self.count :])
         return [*[None] * self.count, *self._derive(False, active, cotangents, operands)]
 
-    def vectorize(
-        self, size: int, batched: Sequence[bool], operands: Sequence[Value]
-    ) -> Sequence[Value]:
+    def vectorize(self, size: int, batched: Flags, operands: Values) -> Values:
         wider = replace(self, batch_axes=self.batch_axes + 1)
         return wider.emit(*ops.all_batched(size, batched, operands))

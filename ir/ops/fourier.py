@@ -4,24 +4,20 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from zymase.ir import ops
-from zymase.ir.core import Value
+from zymase.ir import Array, Shape, TensorType, Value, ops, real_dtype
 from zymase.ir.index_maps import IndexMap, Opaque, aligned
 from zymase.ir.ops.base import ALL, SingleOp, Tangents
 from zymase.ir.ops.matrices import mixed
 from zymase.ir.ops.tangent import Tangent
 from zymase.ir.syntax import Signature, int_list
-from zymase.ir.types import Array, Shape, TensorType, real_dtype
 
 MOST_AXES = 3
 
 
-@dataclass(frozen=True)
 class FFT(SingleOp):
     """Transforms the last one to three axes. The inverse transforms divide by the size."""
 

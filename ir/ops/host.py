@@ -4,19 +4,15 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from zymase.ir import ops
-from zymase.ir.core import Op, Value
-from zymase.ir.errors import ZymaseError
+from zymase.ir import BOOL, Array, Flags, Op, TensorType, Value, Values, ZymaseError, ops
 from zymase.ir.ops.base import Primitive, Tangents
 from zymase.ir.ops.custom import no_derivative
 from zymase.ir.ops.effects import Check
 from zymase.ir.syntax import Signature
-from zymase.ir.types import BOOL, Array, TensorType
 
 TICKET = TensorType((), np.dtype(np.int32))
 
@@ -41,7 +37,6 @@ def _bare_call(op: Op, operands: Sequence[str], signature: Signature) -> str:
     return f"{call} {{has_side_effect = true}} : {signature}"
 
 
-@dataclass(frozen=True)
 class Raise(Check):
     """A check whose one detail is a number, from which `explain` makes the error."""
 
@@ -59,7 +54,6 @@ def raise_unless_zero(number: Value, explain: Callable[[int], BaseException]) ->
     Raise(Exception, "", explain).emit(number.eq(0), number)
 
 
-@dataclass(frozen=True)
 class Callback(Primitive):
     """Takes `(condition, *values)`, and calls `function` for each true element of the condition.
 
@@ -114,9 +108,7 @@ class Callback(Primitive):
 
     reverse = forward
 
-    def in_lanes(
-        self, lanes: Value, batched: Sequence[bool], operands: Sequence[Value]
-    ) -> Sequence[Value]:
+    def in_lanes(self, lanes: Value, batched: Flags, operands: Values) -> Values:
         """Call for the entries of a leading batch axis at which `lanes` is true."""
         if any(batched):
             condition, *values = ops.all_batched(lanes.size, batched, operands)
@@ -125,9 +117,7 @@ class Callback(Primitive):
         reached = ops.broadcast_to(ops.reduce(ops.ReduceOr, lanes), condition.shape)
         return self.emit(condition & reached, *values)
 
-    def vectorize(
-        self, size: int, batched: Sequence[bool], operands: Sequence[Value]
-    ) -> Sequence[Value]:
+    def vectorize(self, size: int, batched: Flags, operands: Values) -> Values:
         return self.emit(*ops.all_batched(size, batched, operands))
 
     def syntax(self, operands: Sequence[str], signature: Signature) -> str:

@@ -10,21 +10,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 
-from zymase.ir import ops
+from zymase.ir import INDEX, Array, Flags, Shape, TensorType, Value, Values, ops
 from zymase.ir.constants import constant, zeros
-from zymase.ir.core import Value
 from zymase.ir.index_maps import IndexMap, Opaque, aligned
 from zymase.ir.ops.families import Copy, Extract, Movement, Update
 from zymase.ir.syntax import Signature, int_list
-from zymase.ir.types import INDEX, Array, Shape, TensorType
 
 
-@dataclass(frozen=True)
 class _Indexed(Movement):
     cheap = False
     batch_axes: int = 0
@@ -53,7 +49,6 @@ class _Indexed(Movement):
         return ", ".join([*fields, f"index_vector_dim = {grid}"])
 
 
-@dataclass(frozen=True)
 class Gather(_Indexed, Extract):
     """Points outside `x` are clamped."""
 
@@ -76,9 +71,7 @@ class Gather(_Indexed, Extract):
         empty = zeros(cotangent.type.with_shape(x.shape))
         return ScatterAdd(self.batch_axes)(empty, cotangent, clamped)
 
-    def vectorize(
-        self, size: int, batched: Sequence[bool], operands: Sequence[Value]
-    ) -> Sequence[Value]:
+    def vectorize(self, size: int, batched: Flags, operands: Values) -> Values:
         x, points = operands
         b = self.batch_axes
         if all(batched):
@@ -102,7 +95,6 @@ class Gather(_Indexed, Extract):
         )
 
 
-@dataclass(frozen=True)
 class Scatter(_Indexed, Update):
     """Takes `(x, updates, points)`. Points outside `x` are dropped."""
 
@@ -136,9 +128,7 @@ class Scatter(_Indexed, Update):
         picked = Gather(self.batch_axes)(y, points)
         return ops.select(ops.broadcast(inside, picked.shape, range(inside.ndim)), picked, 0)
 
-    def vectorize(
-        self, size: int, batched: Sequence[bool], operands: Sequence[Value]
-    ) -> Sequence[Value]:
+    def vectorize(self, size: int, batched: Flags, operands: Values) -> Values:
         x, updates = ops.all_batched(size, batched[:2], operands[:2])
         points = operands[2]
         if batched[2]:

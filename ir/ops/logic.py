@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from zymase.ir import ops
+from zymase.ir import BOOL, Array, Operand, TensorType, Value, ops
 from zymase.ir.constants import full
-from zymase.ir.core import Operand, Value
 from zymase.ir.ops.base import Tangents
 from zymase.ir.ops.families import Binary, Elementwise, Unary
 from zymase.ir.ops.tangent import Tangent
 from zymase.ir.syntax import Signature
-from zymase.ir.types import BOOL, Array, TensorType
 
 _COMPARISONS: dict[str, np.ufunc] = {
     "EQ": np.equal,
@@ -27,7 +24,6 @@ _COMPARISONS: dict[str, np.ufunc] = {
 }
 
 
-@dataclass(frozen=True)
 class Compare(Binary):
     name = "stablehlo.compare"
     trivial = True

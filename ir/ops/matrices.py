@@ -3,18 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from zymase.ir import ops
+from zymase.ir import Array, Flags, Op, TensorType, Value, Values, ops, other_axes
 from zymase.ir.builder import closure
-from zymase.ir.core import Op, Value
 from zymase.ir.ops.base import Primitive, Tangents
 from zymase.ir.ops.context import transforms
 from zymase.ir.ops.tangent import Tangent, strong_zero
-from zymase.ir.types import Array, TensorType, other_axes
 
 
 def require_matrices(op: Op, a: TensorType) -> None:
@@ -104,7 +101,6 @@ def mixed(raw: Value, source: Tangent, kept: Sequence[int]) -> Tangent:
     return Tangent.masked(raw, None if source.live is None else reached(source.live), cleared=False)
 
 
-@dataclass(frozen=True)
 class MatrixFunction(Primitive):
     """A function of each matrix in its first operand. Any other operands are constant to it.
 
@@ -118,7 +114,7 @@ class MatrixFunction(Primitive):
         (result,) = self.emit(*operands)
         return result
 
-    def differential(self, *arguments: Any, **_: Any) -> Sequence[Value]:
+    def differential(self, *arguments: Any, **_: Any) -> Values:
         """`(da, *operands, *results)` to the tangents of the results."""
         raise NotImplementedError
 
@@ -138,9 +134,7 @@ class MatrixFunction(Primitive):
                 result[at] = part
         return results
 
-    def forward(
-        self, tangents: Tangents, operands: Sequence[Value], results: Sequence[Value]
-    ) -> Tangents:
+    def forward(self, tangents: Tangents, operands: Values, results: Values) -> Tangents:
         da = tangents[0]
         if da is None or not da.type.size:
             return [None] * len(results)
@@ -150,9 +144,9 @@ class MatrixFunction(Primitive):
     def reverse(
         self,
         cotangents: Tangents,
-        wanted: Sequence[bool],
-        operands: Sequence[Value],
-        results: Sequence[Value],
+        wanted: Flags,
+        operands: Values,
+        results: Values,
     ) -> Tangents:
         pulled = None
         if wanted[0] and operands[0].size:
@@ -161,14 +155,12 @@ class MatrixFunction(Primitive):
             )
         return [pulled, *[None] * (len(operands) - 1)]
 
-    def vectorize(
-        self, size: int, batched: Sequence[bool], operands: Sequence[Value]
-    ) -> Sequence[Value]:
+    def vectorize(self, size: int, batched: Flags, operands: Values) -> Values:
         return self.emit(*ops.all_batched(size, batched, operands))
 
 
 def _transposed(
-    linear: Callable[[Value], Sequence[Value]], type: TensorType, cotangents: Tangents
+    linear: Callable[[Value], Values], type: TensorType, cotangents: Tangents
 ) -> Tangent | None:
     """Apply the transpose of a linear function, whose argument has this type."""
     function, captured = closure(linear, [type])

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from zymase.ir import Operand, Value
 from zymase.ir.constants import full
-from zymase.ir.core import Operand, Value
 from zymase.ir.ops import arithmetic, logic
 from zymase.ir.ops.base import SingleOp
 

@@ -4,13 +4,23 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
 
-from zymase.ir import ops
-from zymase.ir.core import Value
+from zymase.ir import (
+    INDEX,
+    Array,
+    DType,
+    Shape,
+    TensorType,
+    Value,
+    Values,
+    inverse,
+    ops,
+    other_axes,
+)
 from zymase.ir.index_maps import Index, IndexMap, Opaque, with_index
 from zymase.ir.ops.arithmetic import Add, Maximum, Minimum, Multiply
 from zymase.ir.ops.base import SingleOp, Tangents
@@ -19,7 +29,6 @@ from zymase.ir.ops.logic import And, Or
 from zymase.ir.ops.shape import shifted
 from zymase.ir.ops.tangent import Tangent
 from zymase.ir.syntax import Signature, int_list
-from zymase.ir.types import INDEX, Array, DType, Shape, TensorType, inverse, other_axes
 
 
 def identity_of(combiner: Binary, dtype: DType) -> Any:
@@ -34,7 +43,6 @@ def identity_of(combiner: Binary, dtype: DType) -> Any:
     )
 
 
-@dataclass(frozen=True)
 class Reduce(SingleOp):
     """Folds the ascending `axes` away, starting from the identity of `combiner`."""
 
@@ -80,7 +88,7 @@ class ReduceSum(Reduce, Movement):
 class ReduceProd(Reduce):
     combiner = Multiply()
 
-    def decompose(self, *operands: Value) -> Sequence[Value]:
+    def decompose(self, *operands: Value) -> Values:
         """A tree of products, whose derivatives of all orders are right at zeros."""
         (x,) = operands
         shape, count = self.infer(x.type).shape, math.prod(x.shape[axis] for axis in self.axes)
@@ -126,7 +134,6 @@ class ReduceOr(Reduce):
     differentiable = False
 
 
-@dataclass(frozen=True)
 class CumulativeSum(Movement):
     name = "zymase.cumulative_sum"
     cheap = False

@@ -6,19 +6,29 @@ import functools
 import itertools
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 
-from zymase.ir import ops
+from zymase.ir import (
+    INDEX,
+    Array,
+    Flags,
+    Shape,
+    TensorType,
+    Value,
+    Values,
+    compact,
+    inverse,
+    ops,
+    other_axes,
+)
 from zymase.ir.constants import constant
-from zymase.ir.core import Value
 from zymase.ir.index_maps import Index, IndexMap, Opaque, reshape_groups, with_index
 from zymase.ir.ops.base import ALL, SingleOp, Tangents
 from zymase.ir.ops.families import Copy, Permutation, View
 from zymase.ir.syntax import Signature, int_list
-from zymase.ir.types import INDEX, Array, Shape, TensorType, compact, inverse, other_axes
 
 
 def shifted(axes: Iterable[int]) -> tuple[int, ...]:
@@ -26,7 +36,6 @@ def shifted(axes: Iterable[int]) -> tuple[int, ...]:
     return tuple(axis + 1 for axis in axes)
 
 
-@dataclass(frozen=True)
 class Iota(SingleOp):
     """Each element is its own position along `axis`."""
 
@@ -57,7 +66,6 @@ class Iota(SingleOp):
         return f"{self.name} dim = {self.axis} : {self.type}"
 
 
-@dataclass(frozen=True)
 class BroadcastInDim(View):
     """Operand axis `i` becomes result axis `axes[i]`. The axes ascend and keep their lengths."""
 
@@ -94,7 +102,6 @@ class BroadcastInDim(View):
         return f"{self.name} {operands[0]}, dims = {int_list(self.axes)} : {signature}"
 
 
-@dataclass(frozen=True)
 class Reshape(Permutation):
     name = "stablehlo.reshape"
     shape: Shape
@@ -135,7 +142,6 @@ class Reshape(Permutation):
         return f"{self.name} {operands[0]} : {signature}"
 
 
-@dataclass(frozen=True)
 class Transpose(Permutation):
     """Result axis `i` is operand axis `permutation[i]`."""
 
@@ -162,7 +168,6 @@ class Transpose(Permutation):
         return f"{self.name} {operands[0]}, dims = {int_list(self.permutation)} : {signature}"
 
 
-@dataclass(frozen=True)
 class Reverse(Permutation):
     name = "stablehlo.reverse"
     axes: tuple[int, ...]
@@ -188,7 +193,6 @@ class Reverse(Permutation):
         return f"{self.name} {operands[0]}, dims = {int_list(self.axes)} : {signature.results[0]}"
 
 
-@dataclass(frozen=True)
 class Concatenate(Copy):
     name = "stablehlo.concatenate"
     linear = (ALL,)
@@ -214,9 +218,9 @@ class Concatenate(Copy):
     def reverse(
         self,
         cotangents: Tangents,
-        wanted: Sequence[bool],
-        operands: Sequence[Value],
-        results: Sequence[Value],
+        wanted: Flags,
+        operands: Values,
+        results: Values,
     ) -> Tangents:
         """All at once, which stays linear in the number of operands."""
         (whole,) = cotangents
@@ -280,11 +284,11 @@ def repeated(x: Value, count: int) -> Value:
     return broadcast(x, (count, *x.shape), range(1, x.ndim + 1))
 
 
-def concatenate(parts: Sequence[Value], axis: int = 0) -> Value:
+def concatenate(parts: Values, axis: int = 0) -> Value:
     return parts[0] if len(parts) == 1 else Concatenate(axis)(*parts)
 
 
-def stack(parts: Sequence[Value], axis: int = 0) -> Value:
+def stack(parts: Values, axis: int = 0) -> Value:
     shape = (*parts[0].shape[:axis], 1, *parts[0].shape[axis:])
     return concatenate([reshape(part, shape) for part in parts], axis)
 

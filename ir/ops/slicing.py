@@ -3,22 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 
-from zymase.ir import ops
+from zymase.ir import COUNTER, Array, Flags, Operand, Shape, TensorType, Value, Values, ops
 from zymase.ir.constants import full, index_constant, zeros
-from zymase.ir.core import Operand, Value
 from zymase.ir.index_maps import Index, IndexMap, Opaque, aligned
 from zymase.ir.ops.base import ALL, all_batched
 from zymase.ir.ops.families import Copy, Extract, Update, View
 from zymase.ir.syntax import Signature, int_list
-from zymase.ir.types import COUNTER, Array, Shape, TensorType
 
 
-@dataclass(frozen=True)
 class Slice(View, Extract):
     name = "stablehlo.slice"
     starts: tuple[int, ...]
@@ -57,7 +54,6 @@ class Slice(View, Extract):
         return f"{self.name} {operands[0]} [{', '.join(parts)}] : {signature}"
 
 
-@dataclass(frozen=True)
 class Pad(Copy):
     """Surrounds and interleaves the first operand with the second, a scalar. No amount is < 0."""
 
@@ -103,9 +99,7 @@ class Pad(Copy):
             return ops.reduce_sum(ops.select(self._border(x.shape), cotangent, 0))
         return slice_ranges(cotangent, self.ranges(x.shape))
 
-    def vectorize(
-        self, size: int, batched: Sequence[bool], operands: Sequence[Value]
-    ) -> Sequence[Value]:
+    def vectorize(self, size: int, batched: Flags, operands: Values) -> Values:
         x, fill = all_batched(size, batched, operands)
         wide = Pad((0, *self.low), (0, *self.high), (0, *self.interior))
         if not batched[1]:
@@ -120,7 +114,6 @@ class Pad(Copy):
         )
 
 
-@dataclass(frozen=True)
 class _Window(Copy):
     """Takes one scalar start for each axis. Starts are clamped so that the window fits."""
 
@@ -141,7 +134,7 @@ class _Window(Copy):
         return tuple(slice(first, first + k) for first, k in zip(firsts, sizes, strict=True))
 
     @staticmethod
-    def points(size: int, shape: Shape, sizes: Shape, starts: Sequence[Value]) -> Value:
+    def points(size: int, shape: Shape, sizes: Shape, starts: Values) -> Value:
         """Gather indices for `size` windows, over the axes up to the last that is not whole."""
         depth = max((axis + 1 for axis, k in enumerate(sizes) if k != shape[axis]), default=0)
         grid = (size, *sizes[:depth])
@@ -152,7 +145,6 @@ class _Window(Copy):
         return ops.stack(columns, len(grid)) if columns else zeros(COUNTER.with_shape((size, 0)))
 
 
-@dataclass(frozen=True)
 class DynamicSlice(_Window, Extract):
     name = "stablehlo.dynamic_slice"
     trivial = True
@@ -174,9 +166,7 @@ class DynamicSlice(_Window, Extract):
     def adjoint(self, index: int, cotangent: Value, x: Value, *starts: Value) -> Value:
         return DynamicUpdateSlice()(zeros(cotangent.type.with_shape(x.shape)), cotangent, *starts)
 
-    def vectorize(
-        self, size: int, batched: Sequence[bool], operands: Sequence[Value]
-    ) -> Sequence[Value]:
+    def vectorize(self, size: int, batched: Flags, operands: Values) -> Values:
         x, *starts = operands
         if not any(batched[1:]):
             return (DynamicSlice((size, *self.sizes))(x, index_constant(0), *starts),)
@@ -188,7 +178,6 @@ class DynamicSlice(_Window, Extract):
         return f"{self.name} {', '.join(operands)}, sizes = {int_list(self.sizes)} : {signature}"
 
 
-@dataclass(frozen=True)
 class DynamicUpdateSlice(_Window, Update):
     name = "stablehlo.dynamic_update_slice"
 
@@ -210,9 +199,7 @@ class DynamicUpdateSlice(_Window, Update):
             return DynamicSlice(update.shape)(cotangent, *at)
         return self(cotangent, zeros(cotangent.type.with_shape(update.shape)), *at)
 
-    def vectorize(
-        self, size: int, batched: Sequence[bool], operands: Sequence[Value]
-    ) -> Sequence[Value]:
+    def vectorize(self, size: int, batched: Flags, operands: Values) -> Values:
         x, update = all_batched(size, batched[:2], operands[:2])
         if not any(batched[2:]):
             return (self(x, update, index_constant(0), *operands[2:]),)

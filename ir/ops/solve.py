@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from zymase.ir import ops
-from zymase.ir.core import Value
+from zymase.ir import INDEX, Array, Flags, TensorType, Value, Values, ops, other_axes
 from zymase.ir.ops.base import LAST, Primitive, SingleOp, Tangents
 from zymase.ir.ops.matrices import hermitian_transpose, in_triangle, mixed, require_square
 from zymase.ir.ops.tangent import Tangent, total
 from zymase.ir.syntax import Signature
-from zymase.ir.types import INDEX, Array, TensorType, other_axes
 
 
 class LU(Primitive):
@@ -41,13 +39,10 @@ class LU(Primitive):
                 a[k + 1 :, k + 1 :] -= np.outer(a[k + 1 :, k], a[k, k + 1 :])
         return factors, orders
 
-    def vectorize(
-        self, size: int, batched: Sequence[bool], operands: Sequence[Value]
-    ) -> Sequence[Value]:
+    def vectorize(self, size: int, batched: Flags, operands: Values) -> Values:
         return self.emit(*operands)
 
 
-@dataclass(frozen=True)
 class LinearSolve(SingleOp):
     """Solves `m @ x == b` or `x @ m == b`, where `m` is made of elements of the first operand.
 
@@ -95,9 +90,7 @@ class LinearSolve(SingleOp):
         dm = self._product(x).vjp(int(not self.from_left), -db, x, *factors)
         return self.part_read(dm.moved(self.oriented))
 
-    def vectorize(
-        self, size: int, batched: Sequence[bool], operands: Sequence[Value]
-    ) -> Sequence[Value]:
+    def vectorize(self, size: int, batched: Flags, operands: Values) -> Values:
         *system, b = operands
         if any(batched[:-1]):
             return (self(*ops.all_batched(size, batched, operands)),)
@@ -108,7 +101,6 @@ class LinearSolve(SingleOp):
         return (ops.move_axis(ops.reshape(x, b.shape), place, 0),)
 
 
-@dataclass(frozen=True)
 class LUSolve(LinearSolve):
     """Takes `(a, factors, order, b)` and solves `a @ x == b`, or the same with `a`'s adjoint."""
 
@@ -136,7 +128,6 @@ class LUSolve(LinearSolve):
         return LUSolve(not self.adjoint)(*operands)
 
 
-@dataclass(frozen=True)
 class TriangularSolve(LinearSolve):
     """Takes `(a, b)`, and reads one triangle of `a`."""
 

@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from zymase.ir import ops
-from zymase.ir.core import Value
+from zymase.ir import Array, TensorType, Value, Values, ops
 from zymase.ir.ops.base import SingleOp
-from zymase.ir.types import Array, TensorType
 
 
 class Sort(SingleOp):
@@ -26,7 +23,7 @@ class Sort(SingleOp):
     def evaluate(self, x: Array) -> Any:
         return np.sort(x)
 
-    def decompose(self, *operands: Value) -> Sequence[Value]:
+    def decompose(self, *operands: Value) -> Values:
         (x,) = operands
         return (ops.take(x, ops.ArgSort()(x), x.ndim - 1),)
 

@@ -5,18 +5,15 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 
-from zymase.ir import ops
-from zymase.ir.core import Operand, Value
+from zymase.ir import Array, Operand, Value, ops
 from zymase.ir.ops import special_values
 from zymase.ir.ops.families import Binary, Unary
 from zymase.ir.ops.special_values import elementwise
 from zymase.ir.syntax import Signature
-from zymase.ir.types import Array
 
 _ERF_SLOPE = 2 / math.sqrt(math.pi)
 
@@ -113,7 +110,6 @@ class Igammac(_IncompleteGamma):
     numpy = elementwise(lambda a, x: special_values.incomplete_gamma(a, x)[1])
 
 
-@dataclass(frozen=True)
 class BesselI(_RealFunction):
     """The modified Bessel function of the first kind; if `scaled`, times `exp(-abs(x))`.
 

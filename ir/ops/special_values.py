@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from zymase.ir.types import Array
+from zymase.ir import Array
 
 _BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510)
 """The Bernoulli numbers of even index, from two."""

@@ -7,13 +7,11 @@ to within rounding, has no derivative, and gets NaN.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from zymase.ir import ops
-from zymase.ir.core import Value
+from zymase.ir import Array, TensorType, Value, Values, ops, real_dtype
 from zymase.ir.ops.matrices import (
     MatrixFunction,
     hermitian_from,
@@ -29,7 +27,6 @@ from zymase.ir.ops.matrices import (
     require_square,
     submatrix,
 )
-from zymase.ir.types import Array, TensorType, real_dtype
 
 _ROUNDING = 32
 """Values that differ by fewer units in the last place of the largest one count as repeated."""
@@ -83,7 +80,6 @@ def _sandwich(left: Value, middle: Value, right: Value) -> Value:
     return ops.matmul(hermitian_transpose(left), ops.matmul(middle, right))
 
 
-@dataclass(frozen=True)
 class Eigh(MatrixFunction):
     """Reads one triangle, and gives `(values, vectors)`, with the values ascending."""
 
@@ -98,7 +94,7 @@ class Eigh(MatrixFunction):
     def evaluate(self, a: Array) -> Sequence[Any]:
         return np.linalg.eigh(a, "L" if self.lower else "U")
 
-    def differential(self, da: Value, a: Value, w: Value, v: Value) -> Sequence[Value]:
+    def differential(self, da: Value, a: Value, w: Value, v: Value) -> Values:
         change = _sandwich(v, hermitian_from(da, self.lower), v)
         dv = ops.matmul(v, _over_gaps(change, w))
         if a.dtype.kind == "c":
@@ -107,7 +103,6 @@ class Eigh(MatrixFunction):
         return _shared(ops.real(change), w), dv
 
 
-@dataclass(frozen=True)
 class Eig(MatrixFunction):
     """Gives complex `(values, vectors)`. A vector has length one and its largest element real."""
 
@@ -122,7 +117,7 @@ class Eig(MatrixFunction):
     def evaluate(self, a: Array) -> Sequence[Any]:
         return np.linalg.eig(a)
 
-    def differential(self, da: Value, a: Value, w: Value, v: Value) -> Sequence[Value]:
+    def differential(self, da: Value, a: Value, w: Value, v: Value) -> Values:
         inverse = ops.solve(v, identity_like(v))
         # A defective matrix has parallel vectors, and its repeated values have no derivative.
         sensitivity = ops.reduce(ops.ReduceMax, ops.Abs()(inverse), [v.ndim - 1])
@@ -137,7 +132,6 @@ class Eig(MatrixFunction):
         return _shared(change, w), dv - v * per_column(drift, v)
 
 
-@dataclass(frozen=True)
 class SVD(MatrixFunction):
     """Gives `(u, s, vh)`, with `s` descending."""
 
@@ -160,7 +154,7 @@ class SVD(MatrixFunction):
             raise np.linalg.LinAlgError
         return np.linalg.svd(a, self.full_matrices)
 
-    def differential(self, da: Value, a: Value, u: Value, s: Value, vh: Value) -> Sequence[Value]:
+    def differential(self, da: Value, a: Value, u: Value, s: Value, vh: Value) -> Values:
         v = hermitian_transpose(vh)
         if a.shape[-2] >= a.shape[-1]:
             du, ds, dv = _tall_svd_change(da, u, s, v)
@@ -169,7 +163,7 @@ class SVD(MatrixFunction):
         return du, ds, hermitian_transpose(dv)
 
 
-def _tall_svd_change(da: Value, whole: Value, s: Value, v: Value) -> Sequence[Value]:
+def _tall_svd_change(da: Value, whole: Value, s: Value, v: Value) -> Values:
     m, n = da.shape[-2:]
     u = submatrix(whole, columns=slice(n))
     pushed = ops.matmul(da, v)
@@ -193,7 +187,6 @@ def _tall_svd_change(da: Value, whole: Value, s: Value, v: Value) -> Sequence[Va
     return du, _shared(ops.real(change), s), dv
 
 
-@dataclass(frozen=True)
 class _ValuesOnly(MatrixFunction):
     """Saves computing the vectors, unless it is differentiated."""
 
@@ -209,12 +202,11 @@ class _ValuesOnly(MatrixFunction):
         whole, index = self.with_vectors()
         return (whole.evaluate(a)[index],)
 
-    def decompose(self, *operands: Value) -> Sequence[Value]:
+    def decompose(self, *operands: Value) -> Values:
         whole, index = self.with_vectors()
         return (whole.emit(*operands)[index],)
 
 
-@dataclass(frozen=True)
 class Eigvalsh(_ValuesOnly):
     name = "zymase.eigvalsh"
     lower: bool = True
@@ -254,7 +246,7 @@ class PseudoInverse(MatrixFunction):
     def evaluate(self, a: Array, p: Array) -> Sequence[Any]:
         return (p,)
 
-    def differential(self, da: Value, a: Value, given: Value, p: Value) -> Sequence[Value]:
+    def differential(self, da: Value, a: Value, given: Value, p: Value) -> Values:
         times, dah, ph = ops.matmul, hermitian_transpose(da), hermitian_transpose(p)
         if a.shape[-2] < a.shape[-1]:  # Keep the square products small.
             (dph,) = self.differential(dah, hermitian_transpose(a), given, ph)

@@ -14,10 +14,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from zymase.ir import ops
+from zymase.ir import BOOL, Operand, TensorType, Value, Values, compact, ops
 from zymase.ir.constants import full, zeros
-from zymase.ir.core import Operand, Value
-from zymase.ir.types import BOOL, TensorType, compact
 
 strong_zero: ContextVar[bool] = ContextVar("strong_zero", default=False)
 """Whether the derivative being generated lets any zero absorb infinities and NaNs."""
@@ -125,7 +123,7 @@ def mask_of(tangent: Tangent | None, type: TensorType) -> Value:
 
 
 def moved_together(
-    function: Callable[..., Value], tangents: Sequence[Tangent | None], primals: Sequence[Value]
+    function: Callable[..., Value], tangents: Sequence[Tangent | None], primals: Values
 ) -> Tangent:
     """`Tangent.moved` for a function of several tensors."""
     pairs = [(tangent, primal.type) for tangent, primal in zip(tangents, primals, strict=True)]

@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from zymase.ir.core import Operand, Value
+from zymase.ir import Array, Operand, Value
 from zymase.ir.ops.families import Binary, Unary
-from zymase.ir.types import Array
 
 
 class Sqrt(Unary):

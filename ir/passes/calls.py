@@ -7,11 +7,9 @@ inlined size, so a big function that one region calls many times is kept as one 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
 
-from zymase.ir import ops
+from zymase.ir import Function, Instruction, Value, Values, ops
 from zymase.ir.builder import inline, replay, replay_nested
-from zymase.ir.core import Function, Instruction, Value
 
 BIG_FUNCTION = 100
 """The fewest instructions in a callee that is shared."""
@@ -46,7 +44,7 @@ def share_calls(function: Function) -> Function:
         for op, count in counts.items()
     }
 
-    def visit(instruction: Instruction, operands: list[Value]) -> Sequence[Value] | None:
+    def visit(instruction: Instruction, operands: list[Value]) -> Values | None:
         op = instruction.op
         if not op.regions or (isinstance(op, ops.Derivative) and op.width > 1):
             return None
@@ -56,7 +54,7 @@ def share_calls(function: Function) -> Function:
 
 
 def inline_calls(function: Function) -> Function:
-    def visit(instruction: Instruction, operands: list[Value]) -> Sequence[Value] | None:
+    def visit(instruction: Instruction, operands: list[Value]) -> Values | None:
         op = instruction.op
         return inline(inline_calls(op.callee), operands) if isinstance(op, ops.Call) else None
 

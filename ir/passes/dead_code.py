@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from itertools import compress, zip_longest
 from typing import NamedTuple
 
-from zymase.ir import ops
+from zymase.ir import Flags, Function, Instruction, ops
 from zymase.ir.analysis.uses import used_parameters
 from zymase.ir.builder import replay
-from zymase.ir.core import Function, Instruction
 
 
 class _Narrowed(NamedTuple):
     op: ops.Op
-    operands: Sequence[bool]
-    results: Sequence[bool]
+    operands: Flags
+    results: Flags
 
 
 def remove_dead_code(function: Function) -> Function:
@@ -41,7 +39,7 @@ def remove_dead_code(function: Function) -> Function:
     return replay(trimmed) if reshaped else trimmed  # Values must name their new ops.
 
 
-def _restricted(region: Function, results: Sequence[bool]) -> Function:
+def _restricted(region: Function, results: Flags) -> Function:
     key = (_restricted, tuple(results))
     if key not in region.memo:
         wanted = region if all(results) else region.returning(compress(region.results, results))
@@ -50,7 +48,7 @@ def _restricted(region: Function, results: Sequence[bool]) -> Function:
     return region.memo[key] or region
 
 
-def _taking(region: Function, parameters: Sequence[bool]) -> Function:
+def _taking(region: Function, parameters: Flags) -> Function:
     key = (_taking, tuple(parameters))
     if key not in region.memo:
         region.memo[key] = region.taking(compress(region.parameters, parameters))

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias, TypeVar
 
-from zymase.ir import ops
+from zymase.ir import Function, IRError, Value, Values, ops, types_of
 from zymase.ir.builder import Builder, replay
-from zymase.ir.core import Function, Value, types_of
-from zymase.ir.errors import IRError
 from zymase.ir.passes.dead_code import remove_dead_code
 
-Rule: TypeAlias = Callable[..., Value | Sequence[Value] | None]
+Rule: TypeAlias = Callable[..., Value | Values | None]
 """`(op, *operands)` to what replaces the results, or None to leave the op."""
 R = TypeVar("R", bound=Rule)
 
@@ -52,7 +50,7 @@ class Rewriter(Builder):
         self.rules = rules
         self._depth = 0
 
-    def rewrite(self, op: ops.Op, operands: Sequence[Value]) -> tuple[Value, ...] | None:
+    def rewrite(self, op: ops.Op, operands: Values) -> tuple[Value, ...] | None:
         if op.regions:
             regions = [rewrite(region, self.rules) for region in op.regions]
             if any(new is not old for new, old in zip(regions, op.regions, strict=True)):

@@ -5,10 +5,8 @@ A derivative may run code again without its checks, so those of callbacks cannot
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
+from zymase.ir import Function, Instruction, Value, Values
 from zymase.ir.builder import inline, replay_nested
-from zymase.ir.core import Function, Instruction, Value
 from zymase.ir.ops.custom import Custom
 from zymase.ir.ops.host import Callback, claim, raise_unless_zero
 
@@ -17,7 +15,7 @@ def finish_rules(function: Function) -> Function:
     return replay_nested(function, lambda each: each.contains(Custom | Callback), _visit)
 
 
-def _visit(instruction: Instruction, operands: list[Value]) -> Sequence[Value] | None:
+def _visit(instruction: Instruction, operands: list[Value]) -> Values | None:
     op = instruction.op
     if isinstance(op, Custom):
         return inline(finish_rules(op.primal), operands)

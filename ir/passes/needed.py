@@ -8,11 +8,10 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from zymase.ir import ops
+from zymase.ir import Function, Instruction, Value, Values, ops
 from zymase.ir.analysis.accesses import source_parts
 from zymase.ir.analysis.parts import Part, cut, hull, lengths_of, renumbered, whole
 from zymase.ir.builder import replay
-from zymase.ir.core import Function, Instruction, Value
 from zymase.ir.passes.dead_code import remove_dead_code
 
 
@@ -63,7 +62,7 @@ def compute_needed_parts(function: Function) -> Function:
     if not saves and all(new == old for old, new in narrowed.items()):
         return function
 
-    def visit(instruction: Instruction, operands: list[Value]) -> Sequence[Value] | None:
+    def visit(instruction: Instruction, operands: list[Value]) -> Values | None:
         op, old, results, _ = instruction
         sources = plans.get(results[0]) if results else None
         if op.regions:

@@ -9,24 +9,22 @@ and calls into Python are skipped.
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeAlias
 
 import numpy as np
 
-from zymase.ir import ops
+from zymase.ir import Array, DType, Function, Instruction, Value, Values, ops, types_of
 from zymase.ir.builder import build, inline
-from zymase.ir.core import Function, Instruction, Value, types_of
-from zymase.ir.types import Array, DType
 from zymase.ir.verify import checked
 
-Status: TypeAlias = Sequence[Value]
+Status: TypeAlias = Values
 """An int32 scalar for the check's number, and a float64 scalar for each detail."""
 _Kind: TypeAlias = tuple[ops.Check, tuple[DType, ...]]
 
 
-def _kind(op: ops.Check, operands: Sequence[Value]) -> _Kind:
+def _kind(op: ops.Check, operands: Values) -> _Kind:
     return op, tuple(detail.dtype for detail in operands[1:])
 
 
@@ -83,7 +81,7 @@ def _needs_status(op: ops.Op) -> bool:
     return any(_needs_status(each.op) for region in op.regions for each in region.instructions)
 
 
-def _after_check(number: int, holds: Value, details: Sequence[Value], status: Status) -> Status:
+def _after_check(number: int, holds: Value, details: Values, status: Status) -> Status:
     if not holds.size:
         return status
     if holds.ndim and details:
@@ -106,8 +104,8 @@ class _Threader:
         self._failures, self._keep_counts = failures, keep_counts
         self._callees: dict[Function, Function] = {}
 
-    def region(self, function: Function, arguments: Sequence[Value], status: Status) -> list[Value]:
-        def visit(instruction: Instruction, operands: list[Value]) -> Sequence[Value] | None:
+    def region(self, function: Function, arguments: Values, status: Status) -> list[Value]:
+        def visit(instruction: Instruction, operands: list[Value]) -> Values | None:
             nonlocal status
             op = instruction.op
             if isinstance(op, ops.Check):
@@ -125,10 +123,10 @@ class _Threader:
 
         return [*inline(function, arguments, visit), *status]
 
-    def _control(self, op: ops.Op, operands: Sequence[Value], status: Status) -> list[Value]:
+    def _control(self, op: ops.Op, operands: Values, status: Status) -> list[Value]:
         """An op without effects only reads the status, so it is left off that op's results."""
 
-        def run(region: Function, arguments: Sequence[Value], now: Status) -> list[Value]:
+        def run(region: Function, arguments: Values, now: Status) -> list[Value]:
             found = self.region(region, arguments, now)
             return found if op.has_effects else found[: len(region.results)]
 

@@ -7,18 +7,25 @@ zero. So a NaN that is passed in, or that the program discards, raises nothing.
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
 
 import numpy as np
 
-from zymase.ir import ops
+from zymase.ir import (
+    Function,
+    Instruction,
+    Location,
+    TensorType,
+    Value,
+    Values,
+    compact,
+    ops,
+    other_axes,
+)
 from zymase.ir.analysis.accesses import index_map, shared_axes
 from zymase.ir.builder import build, inline
-from zymase.ir.core import Function, Instruction, Location, Value
 from zymase.ir.ops.extrema import ScatterMax
 from zymase.ir.ops.host import raise_unless_zero
 from zymase.ir.source_lines import at_line
-from zymase.ir.types import TensorType, compact, other_axes
 
 _ORIGIN = np.dtype(np.int32)
 _PASSED_IN = 1
@@ -41,7 +48,7 @@ def trap_nans(function: Function) -> Function:
     return build(body, function.parameter_types, function.name)
 
 
-def _origin_types(values: Sequence[Value]) -> list[TensorType]:
+def _origin_types(values: Values) -> list[TensorType]:
     return [x.type.with_dtype(_ORIGIN) for x in values if x.type.inexact]
 
 
@@ -52,12 +59,12 @@ def _marked(x: Value, origin: Value | int) -> Value:
     return ops.select(x.ne(x), ops.full(type, origin) if isinstance(origin, int) else origin, 0)
 
 
-def _greatest(origins: Sequence[Value]) -> Value:
+def _greatest(origins: Values) -> Value:
     each = [ops.reduce(ops.ReduceMax, x) for x in origins if x.size]
     return functools.reduce(ops.Maximum(), each, ops.constant(0, _ORIGIN))
 
 
-def _inherited(y: Value, origins: Sequence[Value]) -> Value:
+def _inherited(y: Value, origins: Values) -> Value:
     """For each element of `y`, the earliest origin among the elements that go into it."""
     if isinstance(y.op, ops.Scatter):
         return ScatterMax(y.op.batch_axes)(*origins, y.operands[-1])
@@ -87,21 +94,21 @@ class _Tracker:
     def call(
         self,
         function: Function,
-        arguments: Sequence[Value],
-        origins: Sequence[Value],
+        arguments: Values,
+        origins: Values,
         location: Location | None,
     ) -> list[Value]:
         """Emit `function`. Gives its results, and then the origins of those that are inexact."""
         known = dict(zip((x for x in function.parameters if x.type.inexact), origins, strict=True))
 
-        def origins_of(values: Sequence[Value], at: Location | None) -> list[Value]:
+        def origins_of(values: Values, at: Location | None) -> list[Value]:
             return [
                 known[x] if x.constant is None else _marked(x, self._site("a constant", at))
                 for x in values
                 if x.type.inexact
             ]
 
-        def visit(instruction: Instruction, operands: list[Value]) -> Sequence[Value] | None:
+        def visit(instruction: Instruction, operands: list[Value]) -> Values | None:
             floats = [y for y in instruction.results if y.type.inexact]
             if not floats:
                 return None
@@ -114,7 +121,7 @@ class _Tracker:
 
     def _emit(
         self, instruction: Instruction, operands: list[Value], origins: list[Value]
-    ) -> Sequence[Value]:
+    ) -> Values:
         op, at = instruction.op, instruction.location
         if isinstance(op, ops.Call):
             return self.call(op.callee, operands, origins, at)

@@ -12,12 +12,9 @@ import numpy as np
 from jax import lax
 from jax.extend.core import Primitive
 
-from zymase.ir import ops, pipeline
+from zymase.ir import Function, TensorType, Value, Values, ZymaseError, ops, pipeline
 from zymase.ir.builder import build, inline
-from zymase.ir.core import Function, Value
-from zymase.ir.errors import ZymaseError
 from zymase.ir.ops import Activity
-from zymase.ir.types import TensorType
 from zymase.runtime import private
 from zymase.runtime.executable import executable_for
 from zymase.runtime.private import ad, batching, mlir
@@ -141,7 +138,7 @@ def _transpose(cotangents: Any, *arguments: Any, function: Function, origin: Ori
 
 @functools.lru_cache(maxsize=256)
 def _batched(function: Function, size: int, mapped: Flags) -> Function:
-    def body(*xs: Value) -> Sequence[Value]:
+    def body(*xs: Value) -> Values:
         return ops.Batch(function, (size,)).emit(*ops.all_batched(size, mapped, xs))
 
     pairs = zip(function.parameter_types, mapped, strict=True)

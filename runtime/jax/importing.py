@@ -17,11 +17,9 @@ import numpy as np
 from jax import lax
 from jax.extend import core
 
-from zymase.ir import ops, pipeline
-from zymase.ir.core import Function, Value
+from zymase.ir import Function, TensorType, Value, Values, ops, pipeline
 from zymase.ir.ops.foreign_rule import ForeignRule
 from zymase.ir.passes.dead_code import remove_dead_code
-from zymase.ir.types import TensorType
 from zymase.runtime import private
 from zymase.runtime.mlir.node import Node
 from zymase.runtime.mlir.reader import read_main
@@ -133,7 +131,7 @@ class _Marker:
         (model,) = jax.make_jaxpr(composite)(*_examples(equation.invars)).eqns
         return equation.replace(primitive=model.primitive, params=model.params)
 
-    def read(self, node: Node, *operands: Value) -> Sequence[Value]:
+    def read(self, node: Node, *operands: Value) -> Values:
         still = [ops.IgnoreDerivatives()(x) if x.type.inexact else x for x in operands]
         results = ops.Call(node.callee("decomposition")).emit(*still)
         rule = self._rules[node["composite_attributes"]["number"]]

@@ -15,16 +15,13 @@ import numpy as np
 from jax.extend.mlir import deserialize_portable_artifact, ir, serialize_portable_artifact
 from jax.extend.mlir.dialects import stablehlo
 
-from zymase.ir import ops
+from zymase.ir import Function, IRError, TensorType, Value, Values, ops
 from zymase.ir.builder import build
-from zymase.ir.core import Function, Value
-from zymase.ir.errors import IRError
 from zymase.ir.ops.foreign_rule import ForeignRule
 from zymase.ir.passes.driver import RuleSet, rewrite
 from zymase.ir.passes.status import Status, thread_status
 from zymase.ir.pipeline import simplify
 from zymase.ir.printer import print_functions
-from zymase.ir.types import TensorType
 from zymase.runtime.mlir.source import new_context
 from zymase.runtime.xla.backend import XLA
 
@@ -38,7 +35,7 @@ _rules = RuleSet()
 
 
 @_rules(ForeignRule)
-def _drop_rule(op: ForeignRule, *operands: Value) -> Sequence[Value]:
+def _drop_rule(op: ForeignRule, *operands: Value) -> Values:
     return operands[: op.count]
 
 

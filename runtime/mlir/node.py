@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, Protocol, TypeAlias, TypeVar
 
+from zymase.ir import Function, IRError, TensorType, Value, Values
 from zymase.ir.builder import Closure, closure
-from zymase.ir.core import Function, Value
-from zymase.ir.errors import IRError
-from zymase.ir.types import TensorType
 from zymase.runtime.mlir.values import Symbol, plain, tensor_type
 
 Importer: TypeAlias = Callable[..., Any]
@@ -32,7 +30,7 @@ class Reader(Protocol):
 
     values: dict[Any, Any]
 
-    def region(self, region: Any, arguments: Sequence[Value]) -> list[Value]: ...
+    def region(self, region: Any, arguments: Values) -> list[Value]: ...
 
     def function(self, name: str) -> Function: ...
 

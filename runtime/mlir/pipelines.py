@@ -6,13 +6,12 @@ import difflib
 import functools
 import re
 
-from zymase.ir import pipeline
+from zymase.ir import ZymaseError, pipeline
 from zymase.ir.autodiff.differentiate import Pass
 from zymase.ir.autodiff.plan.hoist_derivatives import hoist_derivatives
 from zymase.ir.autodiff.plan.mapped_reads import sink_mapped_reads
 from zymase.ir.autodiff.plan.merge_derivatives import merge_derivatives
 from zymase.ir.autodiff.plan.modes import choose_modes
-from zymase.ir.errors import ZymaseError
 from zymase.ir.passes.dead_code import remove_dead_code
 from zymase.ir.passes.driver import RuleSet, rewrite
 from zymase.ir.passes.loops import duplicates

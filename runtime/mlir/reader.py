@@ -6,9 +6,8 @@ import contextlib
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from zymase.ir import Function, IRError, Location, Value, Values
 from zymase.ir.builder import Builder, current_builder
-from zymase.ir.core import Function, Location, Value
-from zymase.ir.errors import IRError
 from zymase.runtime.mlir import importers as _registered  # noqa: F401
 from zymase.runtime.mlir.importers.own import importer_of
 from zymase.runtime.mlir.node import Importer, Node
@@ -110,7 +109,7 @@ class Reader:
         _require_shallow(depth)
         return function
 
-    def region(self, region: Any, arguments: Sequence[Value]) -> list[Value]:
+    def region(self, region: Any, arguments: Values) -> list[Value]:
         """Emit a region's ops into the current builder."""
         _require_shallow(self._depth + 1)
         if len(region.blocks) != 1:

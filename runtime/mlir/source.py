@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from jax.extend.mlir import ir
 
-from zymase.ir.errors import IRError
+from zymase.ir import IRError
 from zymase.runtime.private import mlir
 
 MAX_BYTES = 2**30

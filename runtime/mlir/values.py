@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from jax.extend.mlir import ir
 
-from zymase.ir.errors import IRError
-from zymase.ir.types import ELEMENT_NAMES, Array, DType, TensorType, real_dtype
+from zymase.ir import Array, DType, IRError, TensorType, real_dtype
+from zymase.ir.types import ELEMENT_NAMES
 
 MAX_RANK = 32
 MAX_ELEMENTS = 2**48

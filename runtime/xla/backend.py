@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from zymase.ir.core import Function
+from zymase.ir import Function
 from zymase.ir.pipeline import Pipeline
 from zymase.ir.verify import checked
 from zymase.runtime.backend import Backend, Lowered

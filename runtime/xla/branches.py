@@ -6,12 +6,9 @@ second one writes, and the branch is split in two if both do.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
-from zymase.ir import ops, pipeline
+from zymase.ir import Function, Instruction, Value, Values, ops, pipeline
 from zymase.ir.analysis.updates import common_original
 from zymase.ir.builder import inline
-from zymase.ir.core import Function, Instruction, Value
 from zymase.runtime.xla.regions import revised
 
 _SMALL = 16
@@ -37,7 +34,7 @@ def _copying_branches(function: Function, is_in_loop: bool) -> set[Value]:
     return found
 
 
-def _rearranged(instruction: Instruction, given: list[Value]) -> Sequence[Value]:
+def _rearranged(instruction: Instruction, given: list[Value]) -> Values:
     op, (condition, *operands) = instruction.op, given
     assert isinstance(op, ops.If)
     if not _writes(op.on_true, roots := _updated(op)):

@@ -17,16 +17,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from zymase.ir import ops
+from zymase.ir import INDEX, Function, Instruction, TensorType, Value, Values, ops
 from zymase.ir.builder import Builder, Environment, build, inline, replay
-from zymase.ir.core import Function, Instruction, Value
-from zymase.ir.types import INDEX, TensorType
 
 
 class _Step(NamedTuple):
     routine: Function
-    operands: Sequence[Value]
-    results: Sequence[Value]
+    operands: Values
+    results: Values
 
 
 def with_single_call_sites(function: Function) -> Function:
@@ -77,7 +75,7 @@ def _steps(instructions: Sequence[Instruction], read_later: Iterable[Value]) -> 
     return steps[::-1]
 
 
-def _step(run: Sequence[Instruction], results: Sequence[Value]) -> _Step:
+def _step(run: Sequence[Instruction], results: Values) -> _Step:
     """Each use of an outer value or a constant is a parameter, so that like steps are equal."""
     operands, inner = [], dict[Value, Value]()
     with Builder() as builder:
@@ -127,7 +125,7 @@ class _Machine:
             self.heights[x.type] += 1
         return self.rows.setdefault(x, self._free[x.type].pop())
 
-    def _slotted(self, results: Sequence[Value]) -> list[Value]:
+    def _slotted(self, results: Values) -> list[Value]:
         """The results in the order of `slots`, with placeholders in the slots left over."""
         by_type = {type: iter([y for y in results if y.type == type]) for type in self.slots}
         return [next(by_type[type], Value(type)) for type in self.slots]

@@ -13,11 +13,9 @@ from typing import Any, NamedTuple
 
 from jax import lax
 
-from zymase.ir import ops
+from zymase.ir import COUNTER, Function, Instruction, Value, ops
 from zymase.ir.analysis.updates import updated_operand
 from zymase.ir.analysis.uses import Uses
-from zymase.ir.core import Function, Instruction, Value
-from zymase.ir.types import COUNTER
 
 _WORTH_SAVING = 512
 """The bytes above which a copy costs more than a fence."""

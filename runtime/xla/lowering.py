@@ -10,9 +10,7 @@ import jax
 import numpy as np
 from jax import lax
 
-from zymase.ir import ops
-from zymase.ir.core import Function, Instruction, Value
-from zymase.ir.types import COUNTER, compact
+from zymase.ir import COUNTER, Function, Instruction, Value, compact, ops
 from zymase.runtime.backend import Lowered
 from zymase.runtime.xla import in_place
 from zymase.runtime.xla.cpu.masked_products import masked_product

@@ -7,10 +7,7 @@ number. Such a divisor is made to depend on the dividend, which hides it from XL
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
-from zymase.ir import ops
-from zymase.ir.core import Function, Instruction, Value
+from zymase.ir import Function, Instruction, Value, Values, ops
 from zymase.runtime.xla.regions import revised
 
 
@@ -38,7 +35,7 @@ def _sensitive_divisions(function: Function) -> set[Value]:
     return found
 
 
-def _guarded(instruction: Instruction, operands: list[Value]) -> Sequence[Value]:
+def _guarded(instruction: Instruction, operands: list[Value]) -> Values:
     a, b = operands
     return [a / ops.select(a.ne(a), a, b)]
 

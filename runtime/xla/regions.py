@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection
 
-from zymase.ir import ops
+from zymase.ir import Function, Instruction, Value, Values, ops
 from zymase.ir.builder import Visitor, replay
-from zymase.ir.core import Function, Instruction, Value
 
 
 def revised(
@@ -30,7 +29,7 @@ def revised(
                     changed[id(op)] = op.with_regions(*inner)
         wanted = find(region, is_in_loop)
 
-        def visit(instruction: Instruction, operands: list[Value]) -> Sequence[Value]:
+        def visit(instruction: Instruction, operands: list[Value]) -> Values:
             op, results = changed.get(id(instruction.op), instruction.op), instruction.results
             is_wanted = results and results[0] in wanted
             found = replace(instruction._replace(op=op), operands) if is_wanted else None

@@ -7,12 +7,10 @@ until every buffer is back in its place, the loop needs none.
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 
-from zymase.ir import ops
+from zymase.ir import Function, Instruction, Value, Values, ops
 from zymase.ir.analysis.updates import original
 from zymase.ir.builder import inline
-from zymase.ir.core import Function, Instruction, Value
 from zymase.runtime.xla.in_place import is_large
 from zymase.runtime.xla.regions import revised
 
@@ -42,13 +40,13 @@ def _swapping_loops(function: Function, is_in_loop: bool) -> set[Value]:
     return {ys[0] for op, _, ys, _ in steps if isinstance(op, ops.For) and _period(op) > 1}
 
 
-def _unrolled(instruction: Instruction, operands: list[Value]) -> Sequence[Value]:
+def _unrolled(instruction: Instruction, operands: list[Value]) -> Values:
     """A loop over whole periods, and then one over the trips that are left."""
     op = instruction.op
     assert isinstance(op, ops.For)
     period, count, invariants = _period(op), ops.maximum(operands[0], 0), operands[op.state.stop :]
 
-    def trips(first: Value, number: int, state: Sequence[Value]) -> Sequence[Value]:
+    def trips(first: Value, number: int, state: Values) -> Values:
         for n in range(number):
             state = inline(op.body, [first + n if n else first, *state, *invariants])
         return state

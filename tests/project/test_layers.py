@@ -11,7 +11,7 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 LAYERS = """
-    ir.errors ir.strict ir.types ir.index_maps ir.syntax ir.core ir.source_lines ir.constants
+    ir.errors ir.strict ir.types ir.index_maps ir.syntax ir.core ir ir.source_lines ir.constants
     ir.builder ir.interpret ir.ops ir.printer ir.verify ir.analysis ir.batching ir.passes
     ir.autodiff ir.autodiff.wide ir.autodiff.plan ir.autodiff.differentiate ir.pipeline
 
@@ -58,7 +58,7 @@ GRAPH = {
 
 
 def test_every_module_has_a_layer():
-    assert {m for m in PATHS if not longest(m, LAYERS)} == {"ir", "runtime", "tracer"}
+    assert {m for m in PATHS if longest(m, LAYERS) in (None, "ir")} == {"ir", "runtime", "tracer"}
     assert [layer for layer in LAYERS if layer not in PATHS] == []
 
 

@@ -27,7 +27,8 @@ def test_tracers_and_abstract_values():
 
 def test_the_tables_of_rules():
     needed = {
-        private.ad: "primitive_jvps primitive_transposes Zero is_undefined_primal instantiate_zeros",
+        private.ad: "primitive_jvps primitive_transposes Zero is_undefined_primal "
+        "instantiate_zeros",
         private.batching: "fancy_primitive_batchers",
         private.mlir: "register_lowering lower_fun make_ir_context",
     }

@@ -9,9 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from zymase.ir import ops
-from zymase.ir.core import Binding, Value
-from zymase.ir.types import Array, DType, Shape, TensorType
+from zymase.ir import Array, Binding, DType, Shape, TensorType, Value, ops
 from zymase.tracer.arrays import layout, views
 from zymase.tracer.objects import tree
 from zymase.tracer.objects.places import Place

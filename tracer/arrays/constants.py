@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from zymase.ir import ops
-from zymase.ir.types import ELEMENT_NAMES, Array, DType
+from zymase.ir import Array, DType, ops
+from zymase.ir.types import ELEMENT_NAMES
 from zymase.tracer.arrays import array as arrays
 from zymase.tracer.user_code import refusal
 

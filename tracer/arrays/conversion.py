@@ -9,10 +9,8 @@ from typing import Any, TypeGuard
 import numpy as np
 from numpy.typing import DTypeLike
 
-from zymase.ir import ops
+from zymase.ir import Array, Binding, DType, Shape, Value, ops
 from zymase.ir.analysis.contents import contents as evaluate
-from zymase.ir.core import Binding, Value
-from zymase.ir.types import Array, DType, Shape
 from zymase.tracer.arrays import array as arrays
 from zymase.tracer.arrays import views
 from zymase.tracer.arrays.constants import from_constant, is_weak, supported

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from zymase.ir.types import DType, Shape, TensorType
+from zymase.ir import DType, Shape, TensorType
 from zymase.tracer.arrays.array import Kind, TracedArray
 from zymase.tracer.arrays.layout import Strides
 from zymase.tracer.arrays.views import Step, Window

@@ -9,8 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from zymase.ir.core import Binding
-from zymase.ir.errors import TraceError
+from zymase.ir import Binding, TraceError
 from zymase.tracer.arrays import conversion, opaque, registry
 from zymase.tracer.arrays.array import TracedArray
 from zymase.tracer.arrays.registry import Use

@@ -9,9 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from zymase.ir import ops
-from zymase.ir.core import Binding, Value
-from zymase.ir.types import INDEX, Shape, inverse, other_axes
+from zymase.ir import INDEX, Binding, Shape, Value, inverse, ops, other_axes
 from zymase.tracer.arrays import array as arrays
 from zymase.tracer.arrays import conversion, layout
 from zymase.tracer.arrays.constants import from_constant, is_weak

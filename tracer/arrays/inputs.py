@@ -9,8 +9,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from zymase.ir.core import Binding, Value
-from zymase.ir.types import Array, TensorType
+from zymase.ir import Array, Binding, TensorType, Value
 from zymase.tracer.arrays.array import Kind, Storage, TracedArray
 from zymase.tracer.arrays.constants import (
     from_constant,

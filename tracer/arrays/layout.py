@@ -9,7 +9,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from zymase.ir.types import Shape, inverse
+from zymase.ir import Shape, inverse
 
 Strides: TypeAlias = tuple[int, ...]
 

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from zymase.ir import ops
+from zymase.ir import Array, ops
 from zymase.ir.builder import Builder
-from zymase.ir.types import ELEMENT_NAMES, Array
+from zymase.ir.types import ELEMENT_NAMES
 from zymase.tracer.arrays import array as arrays
 from zymase.tracer.arrays import conversion
 from zymase.tracer.arrays.constants import from_constant

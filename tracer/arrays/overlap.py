@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 from numpy.lib.stride_tricks import as_strided
 
-from zymase.ir.types import Array
+from zymase.ir import Array
 from zymase.tracer.arrays.views import Strided
 from zymase.tracer.user_code import refusal
 

@@ -9,8 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from zymase.ir.core import Binding
-from zymase.ir.types import Array
+from zymase.ir import Array, Binding
 from zymase.tracer.arrays import conversion, dispatch, indexing, operators
 from zymase.tracer.arrays.arithmetic import operate
 from zymase.tracer.arrays.array import ArrayBase, Kind, TracedArray, extends, result

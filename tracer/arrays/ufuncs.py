@@ -8,9 +8,7 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
-from zymase.ir import ops
-from zymase.ir.core import Value
-from zymase.ir.types import BOOL, DType, Shape
+from zymase.ir import BOOL, DType, Shape, Value, ops
 from zymase.tracer.arrays import layout, registry
 from zymase.tracer.arrays.array import PYTHON_TYPES, TracedArray, result
 from zymase.tracer.arrays.constants import is_weak, supported

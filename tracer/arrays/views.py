@@ -9,9 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from zymase.ir import ops
-from zymase.ir.core import Value
-from zymase.ir.types import Array, Shape, inverse
+from zymase.ir import Array, Shape, Value, inverse, ops
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from zymase.ir.core import Value
-from zymase.ir.types import TensorType
+from zymase.ir import TensorType, Values
 from zymase.tracer.arrays.array import Contents, Storage, TracedArray
 from zymase.tracer.objects import tree
 from zymase.tracer.state.trace import Change, Purpose, Region, current_region, differentiating
@@ -27,7 +26,7 @@ class Callee:
     """
 
     def __init__(
-        self, name: str, body: Callable[[Region], Sequence[Value]], for_derivative: bool = True
+        self, name: str, body: Callable[[Region], Values], for_derivative: bool = True
     ) -> None:
         token = differentiating.set(for_derivative or differentiating.get())
         try:
@@ -46,7 +45,7 @@ class Callee:
     def writes_arrays(self) -> bool:
         return bool(self._written)
 
-    def commit(self, side_results: Sequence[Value]) -> None:
+    def commit(self, side_results: Values) -> None:
         region, values = current_region(), iter(side_results)
         for place, _, after in self.changes:
             region.assign(place, next(values) if isinstance(place, Contents) else after)

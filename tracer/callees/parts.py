@@ -11,10 +11,9 @@ from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
+from zymase.ir import TensorType, Values, types_of
 from zymase.ir.builder import Closure, build
-from zymase.ir.core import Value, types_of
 from zymase.ir.ops.custom import Final
-from zymase.ir.types import TensorType
 from zymase.tracer.arrays import conversion
 from zymase.tracer.arrays.array import Contents
 from zymase.tracer.objects import tree
@@ -70,7 +69,7 @@ def current_depth() -> Depth:
     return Depth(order)
 
 
-def for_rules(arguments: Sequence[Value], depth: Depth) -> Sequence[Value]:
+def for_rules(arguments: Values, depth: Depth) -> Values:
     """The arguments as a rule sees them: past the traced order, a derivative must not go on."""
     if depth.order > 1 or not _exporting.get():
         return arguments
@@ -80,7 +79,7 @@ def for_rules(arguments: Sequence[Value], depth: Depth) -> Sequence[Value]:
 
 
 def record(
-    name: str, depth: Depth, types: Sequence[TensorType], body: Callable[..., Sequence[Value]]
+    name: str, depth: Depth, types: Sequence[TensorType], body: Callable[..., Values]
 ) -> Closure:
     """Trace `body` on parameters of these types. Only one part runs, so none may leave values."""
     with _Part(depth) as region:

@@ -7,10 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from zymase.ir import interpret, ops
+from zymase.ir import INDEX, Value, interpret, ops
 from zymase.ir.builder import build
-from zymase.ir.core import Value
-from zymase.ir.types import INDEX
 from zymase.tracer.arrays.array import Kind, TracedArray
 from zymase.tracer.arrays.conversion import asarray, value_of
 from zymase.tracer.arrays.views import read_through

@@ -7,9 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from zymase.ir import ops
-from zymase.ir.core import Value
-from zymase.ir.types import TensorType
+from zymase.ir import TensorType, Value, ops
 from zymase.tracer.arrays.array import Kind, TracedArray
 from zymase.tracer.arrays.conversion import is_traced, value_of
 from zymase.tracer.derivatives.linearization import (

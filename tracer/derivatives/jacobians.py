@@ -9,11 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from zymase.ir import ops
-from zymase.ir.core import Value
-from zymase.ir.errors import ActivityError
+from zymase.ir import ActivityError, TensorType, Value, ops, real_dtype
 from zymase.ir.ops.custom import lacks_forward_mode
-from zymase.ir.types import TensorType, real_dtype
 from zymase.tracer.arrays.array import TracedArray, result
 from zymase.tracer.derivatives.activities import Mode, require_mode
 from zymase.tracer.derivatives.gradients import (

@@ -7,10 +7,8 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from zymase.ir import ops
+from zymase.ir import ActivityError, Function, Value, Values, ops
 from zymase.ir.analysis.effects import without_effects
-from zymase.ir.core import Function, Value
-from zymase.ir.errors import ActivityError
 from zymase.ir.ops import Activity, Slot
 from zymase.tracer.arrays.array import Kind, TracedArray, result
 from zymase.tracer.arrays.conversion import asarray, is_traced
@@ -37,7 +35,7 @@ class Arrays:
         structure, leaves = tree.flatten(x)
         return Arrays(structure, [asarray(leaf) for leaf in leaves])
 
-    def rebuilt(self, values: Sequence[Value]) -> Any:
+    def rebuilt(self, values: Values) -> Any:
         """With these contents in place of the leaves'."""
         pairs = zip(self.leaves, values, strict=True)
         return tree.rebuild(self.structure, [TracedArray(v, x.kind) for x, v in pairs])
@@ -82,7 +80,7 @@ class Signature:
     def apply(
         self,
         forward: bool,
-        operands: Sequence[Value],
+        operands: Values,
         seeds: Mapping[int, Value],
         wanted: Collection[int],
         keep: Collection[int] = (),
@@ -128,7 +126,7 @@ class Linearization:
         self,
         fn: Any,
         arguments: Sequence[Arrays],
-        body: Callable[[list[Any]], Sequence[Value]],
+        body: Callable[[list[Any]], Values],
         order: Sequence[TracedArray] = (),
     ) -> None:
         self.arguments = arguments
@@ -136,7 +134,7 @@ class Linearization:
         self.active = [n for n, leaf in enumerate(self.inputs) if leaf.type.inexact]
         values = [leaf.value for leaf in self.inputs]
 
-        def traced(region: Region) -> Sequence[Value]:
+        def traced(region: Region) -> Values:
             copies = []
             for argument in arguments:
                 nodes: list[Any] = []
@@ -175,7 +173,7 @@ class Linearization:
         self.callee.commit([kept[n] for n in side])
         return kept, derived
 
-    def run(self) -> Sequence[Value]:
+    def run(self) -> Values:
         """The function's results and side effects, without a derivative."""
         results = ops.Call(self.signature.function).emit(*self.operands)
         self.callee.commit(results[self.callee.result_count :])

@@ -6,8 +6,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from zymase.ir import ops
-from zymase.ir.core import Value
+from zymase.ir import Value, ops
 from zymase.tracer.arrays.array import Kind, TracedArray
 from zymase.tracer.callees.callee import Callee
 from zymase.tracer.derivatives.linearization import Arrays

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from zymase.ir import ops
+from zymase.ir import INDEX, Array, Binding, Value, ops, types_of
 from zymase.ir.analysis.contents import contents
 from zymase.ir.analysis.parts import picked
 from zymase.ir.analysis.sparsity.colouring import (
@@ -23,9 +23,7 @@ from zymase.ir.analysis.sparsity.dependence import pattern_of
 from zymase.ir.analysis.sparsity.sets import Pattern
 from zymase.ir.autodiff.plan.modes import has_own_rules
 from zymase.ir.builder import build
-from zymase.ir.core import Binding, Value, types_of
 from zymase.ir.pipeline import optimized_sweep
-from zymase.ir.types import INDEX, Array
 from zymase.tracer.arrays.array import TracedArray
 from zymase.tracer.arrays.constants import from_constant
 from zymase.tracer.arrays.conversion import known_value

@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from zymase.ir import ops
+from zymase.ir import Array, Shape, ops
 from zymase.ir.analysis.sparsity.sets import Pattern
-from zymase.ir.types import Array, Shape
 from zymase.tracer.arrays.array import TracedArray
 from zymase.tracer.arrays.conversion import asarray, is_traced
 from zymase.tracer.library.scipy.sparse import entries_times

@@ -9,10 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from zymase.ir import ops
-from zymase.ir.errors import TraceError
+from zymase.ir import Array, TensorType, TraceError, ops
 from zymase.ir.ops.host import Callback
-from zymase.ir.types import Array, TensorType
 from zymase.tracer.arrays import conversion
 from zymase.tracer.arrays.array import Kind, TracedArray, as_kind
 from zymase.tracer.arrays.constants import is_weak, supported

@@ -9,8 +9,8 @@ from typing import Any, ParamSpec, Protocol, TypeVar, cast, overload
 
 import numpy as np
 
+from zymase.ir import Value, Values, types_of
 from zymase.ir.builder import Closure, share_captures
-from zymase.ir.core import Value, types_of
 from zymase.ir.ops.custom import CustomJvp, CustomVjp
 from zymase.tracer.arrays import conversion
 from zymase.tracer.callees.parts import Definition, current_depth, for_rules, record
@@ -107,7 +107,7 @@ class _Call:
         placed = self._fixed | dict(zip(self.positions, free, strict=True))
         return [placed[n] for n in range(len(placed))]
 
-    def primals(self, values: Sequence[Value]) -> Any:
+    def primals(self, values: Values) -> Any:
         return operands.whole(operands.with_floats(self.arguments, for_rules(values, self.depth)))
 
     def emit(self, make: Callable[..., Any], *rules: Closure) -> Any:

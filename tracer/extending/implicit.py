@@ -10,14 +10,12 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from zymase.ir import ops
+from zymase.ir import DType, Function, TensorType, Value, Values, ops, real_dtype, types_of
 from zymase.ir.analysis.sparsity.dependence import pattern_of
 from zymase.ir.analysis.sparsity.sets import OverBudget
 from zymase.ir.builder import Closure, build, closure, inline, share_captures
-from zymase.ir.core import Function, Value, types_of
 from zymase.ir.ops import Activity
 from zymase.ir.ops.custom import Root
-from zymase.ir.types import DType, TensorType, real_dtype
 from zymase.tracer.arrays.array import Kind, TracedArray
 from zymase.tracer.callees.parts import Definition, current_depth, record
 from zymase.tracer.derivatives.linearization import bad_activity
@@ -35,7 +33,7 @@ def _unknowns(type: TensorType) -> int:
     return type.size * (2 if type.dtype.kind == "c" else 1)
 
 
-def _joined(values: Sequence[Value], dtype: DType) -> Value:
+def _joined(values: Values, dtype: DType) -> Value:
     """As one real vector."""
     pairs = ((ops.real(x), ops.imag(x)) if x.dtype.kind == "c" else (x,) for x in values)
     parts = itertools.chain.from_iterable(pairs)

@@ -7,8 +7,7 @@ import types
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from zymase.ir import ops
-from zymase.ir.core import Value
+from zymase.ir import Value, Values, ops
 from zymase.tracer.arrays import conversion
 from zymase.tracer.arrays.array import TracedArray
 from zymase.tracer.derivatives.linearization import Arrays, bad_activity, like
@@ -100,7 +99,7 @@ def floats(arrays: Arrays) -> list[Value]:
     return [leaf.value for leaf in arrays.leaves if leaf.type.inexact]
 
 
-def with_floats(arrays: Arrays, values: Sequence[Value]) -> Arrays:
+def with_floats(arrays: Arrays, values: Values) -> Arrays:
     """With private arrays that hold `values` in place of the inexact leaves."""
     rest = iter(values)
     leaves = [
@@ -126,7 +125,7 @@ def shadow(arrays: Arrays, values: Sequence[Value | None]) -> Any:
     return tree.rebuild(zeroed(arrays.structure), leaves)
 
 
-def spread(arrays: Arrays, values: Sequence[Value]) -> list[Value | None]:
+def spread(arrays: Arrays, values: Values) -> list[Value | None]:
     """From a value for each inexact leaf, to an entry for each leaf."""
     rest = iter(values)
     return [next(rest) if leaf.type.inexact else None for leaf in arrays.leaves]

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from zymase.ir.types import Array
+from zymase.ir import Array
 from zymase.tracer.arrays.inputs import current_inputs
 from zymase.tracer.jit.compiled import name_of
 from zymase.tracer.state.guards import Guards

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from zymase.ir import ops
-from zymase.ir.core import Function, Instruction, Location, Value
+from zymase.ir import Function, Instruction, Location, Value, Values, ops
 from zymase.tracer.inspect.rows import clipped, counted
 
 _ROLES = {"on_true": "then", "on_false": "else"}
@@ -62,7 +61,7 @@ def _panel(function: Function, share: int, titles: dict[Function, str]) -> Panel
     shadows: set[Value] = set()
     numbers = {value: n for n, value in enumerate(function.parameters)}
 
-    def add(node: Node, operands: Sequence[Value], seeds: Iterable[int] = ()) -> int:
+    def add(node: Node, operands: Values, seeds: Iterable[int] = ()) -> int:
         for x in operands:
             if x in numbers and x not in makers:
                 makers[x] = add(Node([f"arg {numbers[x]}", _types([x])]), [])
@@ -104,7 +103,7 @@ def _label(instruction: Instruction, titles: dict[Function, str]) -> list[str]:
     return [*lines, _types(results)] if results else lines
 
 
-def _applied(name: str, operands: Sequence[Value]) -> str:
+def _applied(name: str, operands: Values) -> str:
     """Constants have no nodes, and are written where they are used: `multiply(·, 2)`."""
     if all(x.constant is None for x in operands):
         return name
@@ -115,5 +114,5 @@ def _applied(name: str, operands: Sequence[Value]) -> str:
     return f"{name}({clipped(', '.join(shown), 24)})"
 
 
-def _types(values: Sequence[Value]) -> str:
+def _types(values: Values) -> str:
     return clipped(", ".join(str(x.type)[len("tensor<") : -1] for x in values), 32)

@@ -11,7 +11,7 @@ import re
 from html import escape
 from typing import NamedTuple
 
-from zymase.ir.core import Function, Location
+from zymase.ir import Function, Location
 from zymase.tracer.inspect.dataflow import Node, Panel, panels_of
 from zymase.tracer.inspect.layout import arrange
 from zymase.tracer.inspect.rows import cited, clipped, count_ops, counted

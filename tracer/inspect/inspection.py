@@ -6,8 +6,7 @@ from collections.abc import Callable
 from numbers import Integral
 from typing import Any, Literal, TypeAlias
 
-from zymase.ir import pipeline
-from zymase.ir.core import Function
+from zymase.ir import Function, pipeline
 from zymase.ir.printer import print_module
 from zymase.ir.verify import verify
 from zymase.runtime.executable import executable_for

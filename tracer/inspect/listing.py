@@ -6,7 +6,7 @@ import itertools
 import re
 from collections.abc import Iterator
 
-from zymase.ir.core import Function
+from zymase.ir import Function
 from zymase.tracer.inspect import markup
 from zymase.tracer.inspect.rows import Row, cited, clipped, count_ops, counted, rows_of
 

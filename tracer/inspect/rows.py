@@ -8,8 +8,7 @@ import os
 import re
 from typing import NamedTuple
 
-from zymase.ir import ops
-from zymase.ir.core import Function, Location
+from zymase.ir import Function, Location, ops
 from zymase.ir.printer import print_module
 from zymase.ir.source_lines import cell_name
 

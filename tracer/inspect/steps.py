@@ -11,8 +11,8 @@ from collections.abc import Callable, Iterator, Sequence
 from html import escape
 from typing import Any, Generic, TypeVar
 
+from zymase.ir import Function
 from zymase.ir.autodiff.differentiate import Pass
-from zymase.ir.core import Function
 from zymase.ir.pipeline import Pipeline
 from zymase.tracer.inspect import diff, markup
 from zymase.tracer.inspect.rows import Row, count_ops, counted, rows_of

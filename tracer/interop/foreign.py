@@ -11,10 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from zymase.ir import ops, pipeline
+from zymase.ir import Function, Instruction, TensorType, Value, Values, ops, pipeline
 from zymase.ir.builder import build, inline, replay
-from zymase.ir.core import Function, Instruction, Value
-from zymase.ir.types import TensorType
 from zymase.tracer.arrays import conversion, opaque
 from zymase.tracer.arrays.array import Kind, TracedArray
 from zymase.tracer.arrays.constants import from_constant, is_weak, supported
@@ -34,7 +32,7 @@ from zymase.tracer.user_code import located, refusal
 # What reads and writes MLIR is imported on first use, to keep `import zymase` quick.
 
 
-def _traced_call(function: Function, operands: Sequence[Value]) -> list[TracedArray]:
+def _traced_call(function: Function, operands: Values) -> list[TracedArray]:
     if (policy := current_policy.get()) is not None:
         function = _with_policy(function, policy)
     return [
@@ -45,7 +43,7 @@ def _traced_call(function: Function, operands: Sequence[Value]) -> list[TracedAr
 def _with_policy(function: Function, policy: ops.Policy) -> Function:
     """`checkpointing` covers the imported loops that have no policy of their own."""
 
-    def visit(instruction: Instruction, operands: list[Value]) -> Sequence[Value]:
+    def visit(instruction: Instruction, operands: list[Value]) -> Values:
         op = instruction.op.with_regions(*(_with_policy(x, policy) for x in instruction.op.regions))
         if isinstance(op, ops.Loop) and op.policy is None:
             op = dataclasses.replace(op, policy=policy)

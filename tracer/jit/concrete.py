@@ -10,8 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from zymase.ir.errors import TraceError
-from zymase.ir.types import Array, TensorType
+from zymase.ir import Array, TensorType, TraceError
 from zymase.runtime import devices
 from zymase.tracer.arrays import operators
 from zymase.tracer.arrays.array import Kind, extends

@@ -14,8 +14,7 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-from zymase.ir.core import Binding
-from zymase.ir.errors import TraceError
+from zymase.ir import Binding, TraceError
 from zymase.tracer.arrays import conversion, dispatch, opaque, registry
 from zymase.tracer.arrays.registry import EVERYTHING, Group, Use, package_of, register
 from zymase.tracer.objects import tree

@@ -12,8 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from zymase.ir import ops
-from zymase.ir.core import Binding
+from zymase.ir import Binding, ops
 from zymase.tracer.arrays import conversion, dispatch, registry
 from zymase.tracer.arrays.array import Kind, TracedArray
 from zymase.tracer.arrays.constants import is_weak

@@ -6,8 +6,7 @@ import collections
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
-from zymase.ir.core import Value
-from zymase.ir.types import Array
+from zymase.ir import Array, Value
 from zymase.tracer.arrays.array import Kind, Storage, TracedArray
 from zymase.tracer.arrays.conversion import asarray
 from zymase.tracer.arrays.device import ConcreteArray, Viewing, view_of

@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from zymase.ir import ops
-from zymase.ir.errors import TraceError
+from zymase.ir import TraceError, ops
 from zymase.tracer import library as _registered  # noqa: F401
 from zymase.tracer.arrays import conversion, opaque
 from zymase.tracer.arrays.constants import supported

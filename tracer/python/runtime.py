@@ -2,7 +2,7 @@
 
 # ruff: noqa: F401
 
-from zymase.ir.errors import TraceError as Refusal
+from zymase.ir import TraceError as Refusal
 from zymase.tracer.python.calls import entered, iterated, resolve
 from zymase.tracer.python.control.branches import (
     both,

@@ -17,11 +17,9 @@ from typing import Any
 
 import numpy as np
 
-from zymase.ir import ops, strict
+from zymase.ir import Binding, TraceError, ops, strict
 from zymase.ir.analysis.activity import dependent_results
 from zymase.ir.builder import inline
-from zymase.ir.core import Binding
-from zymase.ir.errors import TraceError
 from zymase.ir.passes import calls as policy
 from zymase.tracer.arrays.array import Kind, TracedArray
 from zymase.tracer.arrays.conversion import asarray, is_traced

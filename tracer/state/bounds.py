@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from zymase.ir import Value
 from zymase.ir.analysis.integers import Affine, Range
-from zymase.ir.core import Value
 from zymase.tracer.state.trace import current_trace
 
 

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import functools
 
-from zymase.ir import ops
-from zymase.ir.core import Op, Value
+from zymase.ir import Op, Value, ops
 from zymase.ir.ops.host import raise_unless_zero
 from zymase.ir.source_lines import Located, at_line
 from zymase.tracer.state.trace import current_trace

@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from zymase.ir.core import Value
-from zymase.ir.types import Array
+from zymase.ir import Array, Value, Values
 
 _lock = threading.Lock()
 
@@ -26,7 +25,7 @@ class Repeat(NamedTuple):
     steps: Sequence[Draw | Repeat]
 
 
-def make_draws(steps: Sequence[Draw | Repeat], inputs: Sequence[Value]) -> list[Array]:
+def make_draws(steps: Sequence[Draw | Repeat], inputs: Values) -> list[Array]:
     drawn: dict[Value | None, list[Any]] = collections.defaultdict(list)
 
     def run(steps: Sequence[Draw | Repeat]) -> None:

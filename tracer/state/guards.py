@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from zymase.ir.types import Array
+from zymase.ir import Array
 from zymase.tracer.objects.containers import container_of, holdings
 from zymase.tracer.objects.places import (
     MUTABLE_COLLECTIONS,

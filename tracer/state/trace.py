@@ -8,11 +8,10 @@ from collections.abc import Callable, Collection, Hashable, Iterator
 from contextvars import ContextVar
 from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
+from zymase.ir import Array, Binding, Location, Op, Value
 from zymase.ir.analysis.contents import Computed
 from zymase.ir.analysis.integers import Integers
 from zymase.ir.builder import Builder
-from zymase.ir.core import Binding, Location, Op, Value
-from zymase.ir.types import Array
 from zymase.tracer.objects import tree
 from zymase.tracer.objects.places import UNSET, Element, Place, Variable
 from zymase.tracer.state.draws import Draw, Repeat

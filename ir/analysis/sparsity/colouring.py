@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from zymase.ir import INDEX, Array
 from zymase.ir.analysis.sparsity.sets import Pattern
-from zymase.ir.types import INDEX, Array
 
 UNSEEDED = -1
 _MANY_ENTRIES = 100_000

@@ -14,16 +14,26 @@ from typing import Any
 
 import numpy as np
 
-from zymase.ir import ops
+from zymase.ir import (
+    INDEX,
+    Array,
+    Flags,
+    Function,
+    Instruction,
+    Shape,
+    Value,
+    Values,
+    compact,
+    inverse,
+    ops,
+    other_axes,
+)
 from zymase.ir.analysis.accesses import index_map, shared_axes
-from zymase.ir.analysis.activity import Flags
 from zymase.ir.analysis.contents import Computed, contents
 from zymase.ir.analysis.sparsity.sets import ColumnSets, OverBudget, Pattern
 from zymase.ir.analysis.uses import last_uses, used_parameters
-from zymase.ir.core import Function, Instruction, Value
 from zymase.ir.index_maps import Indices
 from zymase.ir.ops.convolution import Convolution
-from zymase.ir.types import INDEX, Array, Shape, compact, inverse, other_axes
 
 WORK_PER_OP = 3000
 """Work is counted in elements, and visiting an op costs as much as this many."""
@@ -120,7 +130,7 @@ class _Frame:
             found = [self.sets.overall(map(self.of, operands))] * len(results)
         return [np.broadcast_to(each, y.shape) for each, y in zip(found, results, strict=True)]
 
-    def _branch(self, op: ops.ControlFlow, operands: Sequence[Value]) -> Sequence[Array] | None:
+    def _branch(self, op: ops.ControlFlow, operands: Values) -> Sequence[Array] | None:
         """For an op that runs one of its regions once."""
         if any(x in self._found for x in operands[: op.steering]):
             return None
@@ -131,7 +141,7 @@ class _Frame:
         each_arm = (_Frame(self.sets, arm, arguments, known).results for arm in arms)
         return [functools.reduce(self.sets.union, each) for each in zip(*each_arm, strict=True)]
 
-    def _loop(self, op: ops.Loop, operands: Sequence[Value]) -> Sequence[Array] | None:
+    def _loop(self, op: ops.Loop, operands: Values) -> Sequence[Array] | None:
         arguments, known = list(map(self.of, operands)), list(map(self.known, operands))
         count = known[0] if isinstance(op, ops.For) else None
         if count is not None and int(count) * len(op.body.instructions) <= _LONGEST_FOLLOWED:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from zymase.ir.types import INDEX, Array, compact, other_axes
+from zymase.ir import INDEX, Array, compact, other_axes
 
 
 class OverBudget(Exception):

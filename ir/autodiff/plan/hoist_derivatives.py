@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import replace
 
-from zymase.ir import ops
+from zymase.ir import Function, Instruction, Value, Values, ops
 from zymase.ir.analysis.activity import dependents
 from zymase.ir.autodiff.wide.sweeps import MEMORY_BUDGET
 from zymase.ir.batching import vectorize
 from zymase.ir.builder import inline, replay
-from zymase.ir.core import Function, Instruction, Value
 from zymase.ir.passes.dead_code import remove_dead_code
 
 
@@ -22,7 +20,7 @@ def hoist_derivatives(function: Function) -> Function:
     ):
         return function
 
-    def visit(instruction: Instruction, operands: list[Value]) -> Sequence[Value] | None:
+    def visit(instruction: Instruction, operands: list[Value]) -> Values | None:
         if not instruction.op.regions:
             return None
         op = instruction.op.map_regions(hoist_derivatives)
@@ -60,7 +58,7 @@ def _independent_calls(loop: ops.For, count: int) -> dict[tuple[Value, ...], Fun
 
 
 def _hoisted(
-    loop: ops.For, count: int, calls: dict[tuple[Value, ...], Function], operands: Sequence[Value]
+    loop: ops.For, count: int, calls: dict[tuple[Value, ...], Function], operands: Values
 ) -> list[Value]:
     arguments = [ops.iota([count]), *operands[1:]]
     batched = [n == 0 for n in range(len(arguments))]
@@ -77,7 +75,7 @@ def _hoisted(
             wide[results] = replace(op, width=width).apply(primals, seeds)
 
     def step(trip: Value, *state: Value) -> list[Value]:
-        def visit(instruction: Instruction, _: list[Value]) -> Sequence[Value] | None:
+        def visit(instruction: Instruction, _: list[Value]) -> Values | None:
             if instruction.results not in wide:
                 return None
             pairs = zip(wide[instruction.results].items(), instruction.results, strict=True)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from zymase.ir import ops
+from zymase.ir import Array, Function, Instruction, Value, Values, ops
 from zymase.ir.analysis.accesses import origin
 from zymase.ir.analysis.parts import placed
 from zymase.ir.analysis.sparsity.colouring import UNSEEDED, compress
@@ -20,8 +20,6 @@ from zymase.ir.autodiff.plan.laplacians import second_derivatives
 from zymase.ir.autodiff.plan.reads import Selection, replaced, selected
 from zymase.ir.autodiff.wide.seeds import LARGEST_LISTED, seeded_columns
 from zymase.ir.autodiff.wide.sweeps import Derivatives, Sweep
-from zymase.ir.core import Function, Instruction, Value
-from zymase.ir.types import Array
 
 _FEWEST_COMPRESSED = 12
 _DENSEST_COMPRESSED = 0.5
@@ -61,7 +59,7 @@ class _Jacobian:
     def __init__(
         self,
         instruction: Instruction,
-        operands: Sequence[Value],
+        operands: Values,
         columns: Array,
         uses: Uses,
         derivatives: Derivatives,

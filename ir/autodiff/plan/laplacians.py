@@ -11,7 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from zymase.ir import ops
+from zymase.ir import Array, Function, Instruction, Value, Values, ops, other_axes
 from zymase.ir.analysis.accesses import origin
 from zymase.ir.analysis.parts import picked
 from zymase.ir.analysis.sparsity.colouring import UNSEEDED
@@ -21,15 +21,13 @@ from zymase.ir.autodiff.plan.reads import Selection
 from zymase.ir.autodiff.wide.seeds import seeded_columns
 from zymase.ir.autodiff.wide.sweeps import Derivatives
 from zymase.ir.builder import build, inline
-from zymase.ir.core import Function, Instruction, Value
 from zymase.ir.ops import Activity, Slot
 from zymase.ir.passes.dead_code import remove_dead_code
-from zymase.ir.types import Array, other_axes
 
 
 def second_derivatives(
     op: ops.Derivative,
-    primals: Sequence[Value],
+    primals: Values,
     selections: Sequence[Selection],
     uses: Uses,
     derivatives: Derivatives,

@@ -7,13 +7,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from zymase.ir import ops
+from zymase.ir import Binding, Function, Instruction, Value, ops
 from zymase.ir.analysis.accesses import OperandAxes, mapped_axes
 from zymase.ir.analysis.blocks import compute_block
 from zymase.ir.analysis.contents import contents
 from zymase.ir.autodiff.plan.reads import replaced
 from zymase.ir.builder import build, inline
-from zymase.ir.core import Binding, Function, Instruction, Value
 from zymase.ir.passes.dead_code import remove_dead_code
 
 

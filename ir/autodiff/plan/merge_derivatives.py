@@ -7,9 +7,8 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 
-from zymase.ir import ops
+from zymase.ir import Function, Instruction, Value, ops
 from zymase.ir.builder import Builder, Environment
-from zymase.ir.core import Function, Instruction, Value
 from zymase.ir.ops import Activity
 
 _WITH_PRIMAL = {

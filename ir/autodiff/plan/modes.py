@@ -7,22 +7,20 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import fields
 
 import numpy as np
 
-from zymase.ir import ops
+from zymase.ir import BOOL, Function, Instruction, Shape, Value, Values, ops, other_axes
 from zymase.ir.analysis.accesses import origin
 from zymase.ir.analysis.activity import dependents
 from zymase.ir.analysis.rows import row_axes, summed_rows
 from zymase.ir.analysis.uses import Uses
 from zymase.ir.autodiff.plan.reads import replaced, selected
 from zymase.ir.builder import build, inline
-from zymase.ir.core import Function, Instruction, Value
 from zymase.ir.ops import Activity, Slot
 from zymase.ir.passes.dead_code import remove_dead_code
-from zymase.ir.types import BOOL, Shape, other_axes
 
 
 def has_own_rules(function: Function) -> bool:
@@ -76,9 +74,7 @@ def _unmixed(function: Function, position: int, by_rows: bool) -> set[Value] | N
     return unmixed
 
 
-def _scales_or_shifts(
-    op: ops.Op, side: int, operands: Sequence[Value], results: Sequence[Value]
-) -> bool:
+def _scales_or_shifts(op: ops.Op, side: int, operands: Values, results: Values) -> bool:
     """Whether `op` is affine in one operand and drops none of it, as `where` and `real` may."""
     if not isinstance(op, ops.Elementwise):
         return isinstance(op, ops.Permutation)
@@ -90,9 +86,7 @@ def _mixes(op: ops.Op, side: int, x: Value, by_rows: bool) -> bool:
     return isinstance(op, ops.DotGeneral) and x.ndim - len(op.contracting[side]) <= by_rows
 
 
-def along(
-    op: ops.AutoDiff, operands: Sequence[Value], position: int, direction: Value
-) -> dict[Slot, Value]:
+def along(op: ops.AutoDiff, operands: Values, position: int, direction: Value) -> dict[Slot, Value]:
     """The results of `op`, with the gradient at `position` contracted with `direction`."""
     primals, seeds = op.split_operands(operands)
     seeded = [slot.position for slot in op.operand_slots if slot.is_shadow]
@@ -139,7 +133,7 @@ def _chosen(
 
 
 def _forward(
-    op: ops.AutoDiff, operands: Sequence[Value], gradient: Slot, parts: Sequence[Value]
+    op: ops.AutoDiff, operands: Values, gradient: Slot, parts: Values
 ) -> dict[Slot, Value] | None:
     """The results of `op` from one direction. Of the gradient, only the `parts` are right."""
     position = gradient.position
@@ -167,7 +161,7 @@ def _forward(
     return {**results, gradient: ops.broadcast(results[gradient], type.shape, across)}
 
 
-def _common_place(shape: Shape, parts: Sequence[Value]) -> dict[int, int] | None:
+def _common_place(shape: Shape, parts: Values) -> dict[int, int] | None:
     """The index that the `parts` of a tensor all have, by axis, if only one axis is left out."""
     largest, longest = max((x.size for x in parts), default=0), max(shape, default=1)
     if not 0 < largest <= longest:

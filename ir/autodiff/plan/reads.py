@@ -6,15 +6,13 @@ compute the values that are read in a cheaper way.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from zymase.ir import ops
+from zymase.ir import Array, Function, Instruction, Value, Values, ops
 from zymase.ir.analysis.accesses import is_static_read
 from zymase.ir.analysis.uses import Uses
 from zymase.ir.builder import replay
-from zymase.ir.core import Function, Instruction, Value
-from zymase.ir.types import Array
 
 Replacer = Callable[[Instruction, list[Value]], Mapping[Value, Value] | None]
 
@@ -50,7 +48,7 @@ def replaced(function: Function, replace: Replacer) -> Function:
     """
     pending: dict[Value, Value] = {}
 
-    def visit(instruction: Instruction, operands: list[Value]) -> Sequence[Value] | None:
+    def visit(instruction: Instruction, operands: list[Value]) -> Values | None:
         results = instruction.results
         if not (results and results[0] in pending):
             if (found := replace(instruction, operands)) is None:

@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from itertools import compress
 from typing import NamedTuple
 
-from zymase.ir import ops
-from zymase.ir.analysis.activity import Flags, dependents, region_sources
+from zymase.ir import Flags, Function, Instruction, Value, Values, ops
+from zymase.ir.analysis.activity import dependents, region_sources
 from zymase.ir.autodiff.wide.layers import LayerRules, Layers, total
 from zymase.ir.batching import vectorize
 from zymase.ir.builder import inline
-from zymase.ir.core import Function, Instruction, Value
 
 
 class _Needs(NamedTuple):
@@ -49,7 +48,7 @@ def _needs(function: Function, takes: Flags, gives_apart: Flags) -> _Needs:
     return _Needs(varied, apart, collapsed, {})
 
 
-def _summable(op: ops.Op, varied: Flags, operands: Sequence[Value]) -> range:
+def _summable(op: ops.Op, varied: Flags, operands: Values) -> range:
     """The operands that can be summed over the directions before `op` and not after it."""
     linear = op.linear_operands(varied)
     return linear if all(operands[n].type.inexact for n in linear) else range(0)
@@ -82,7 +81,7 @@ class Directions:
         function: Function,
         takes: Flags,
         gives: Flags,
-        arguments: Sequence[Value],
+        arguments: Values,
         layered: Mapping[Value, Layers] | None = None,
     ) -> list[Value]:
         """The flagged parameters have a leading axis, and so have the results unless `summed`.
@@ -107,8 +106,8 @@ class Directions:
             return new
         return total(needs.layered[old]) if old in needs.layered else ops.reduce_sum(new, [0])
 
-    def _emit(self, function: Function, needs: _Needs, arguments: Sequence[Value]) -> list[Value]:
-        def visit(instruction: Instruction, operands: list[Value]) -> Sequence[Value] | None:
+    def _emit(self, function: Function, needs: _Needs, arguments: Values) -> list[Value]:
+        def visit(instruction: Instruction, operands: list[Value]) -> Values | None:
             op, old, results, _ = instruction
             flags = [x in needs.varied for x in old]
             if not any(flags):
@@ -132,9 +131,7 @@ class Directions:
 
         return inline(function, arguments, visit)
 
-    def _by_layers(
-        self, instruction: Instruction, needs: _Needs, operands: Sequence[Value]
-    ) -> Value | None:
+    def _by_layers(self, instruction: Instruction, needs: _Needs, operands: Values) -> Value | None:
         """Note the layers of the result, if it has any. Gives it too, if they lead there sooner."""
         op, old, results, _ = instruction
         rules, layered = LayerRules(self.width), needs.layered
@@ -150,12 +147,12 @@ class Directions:
         return dense
 
     def _loop(
-        self, instruction: Instruction, outer: _Needs, inner: _Needs, operands: Sequence[Value]
+        self, instruction: Instruction, outer: _Needs, inner: _Needs, operands: Values
     ) -> list[Value]:
         op = instruction.op
         assert isinstance(op, ops.For)
 
-        def as_state(needs: _Needs, old: Sequence[Value], new: Sequence[Value]) -> list[Value]:
+        def as_state(needs: _Needs, old: Values, new: Values) -> list[Value]:
             return [
                 self._widened(needs, a, b, x in inner.collapsed) if x in inner.varied else b
                 for x, a, b in zip(op.body.parameters[op.state], old, new, strict=True)
@@ -173,9 +170,9 @@ class Directions:
 def _summed(
     instruction: Instruction,
     varied: Flags,
-    operands: Sequence[Value],
+    operands: Values,
     sum_of: Callable[[Value, Value], Value],
-) -> Sequence[Value]:
+) -> Values:
     op = instruction.op
     if linear := _summable(op, varied, operands):
         pairs = enumerate(zip(instruction.operands, operands, strict=True))

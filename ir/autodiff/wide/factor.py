@@ -9,14 +9,12 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from zymase.ir import ops
-from zymase.ir.analysis.activity import Flags, dependents, region_sources
+from zymase.ir import Flags, Function, Instruction, Value, Values, ops, other_axes
+from zymase.ir.analysis.activity import dependents, region_sources
 from zymase.ir.builder import replay
-from zymase.ir.core import Function, Instruction, Value
 from zymase.ir.passes.dead_code import remove_dead_code
 from zymase.ir.passes.driver import Rewriter
 from zymase.ir.passes.simplify import layout
-from zymase.ir.types import other_axes
 
 
 class _Scaled(NamedTuple):
@@ -44,7 +42,7 @@ def _factored(function: Function, seeds: Flags) -> Function:
     varied = dependents(function, seeds, smooth=False)
     scaled: dict[Value, _Scaled] = {}
 
-    def visit(instruction: Instruction, operands: list[Value]) -> Sequence[Value] | None:
+    def visit(instruction: Instruction, operands: list[Value]) -> Values | None:
         op, flags = instruction.op, [x in varied for x in instruction.operands]
         if not any(flags):
             return None
@@ -68,7 +66,7 @@ def _factored(function: Function, seeds: Flags) -> Function:
 
 
 def _combined(
-    op: ops.SingleOp, terms: Sequence[_Scaled | None], operands: Sequence[Value]
+    op: ops.SingleOp, terms: Sequence[_Scaled | None], operands: Values
 ) -> _Scaled | None:
     match op, terms:
         case ops.Negate(), [_Scaled() as a]:

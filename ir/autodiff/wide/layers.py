@@ -17,9 +17,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from zymase.ir import ops
-from zymase.ir.core import Value
-from zymase.ir.types import INDEX, Array, TensorType, compact, other_axes
+from zymase.ir import INDEX, Array, TensorType, Value, compact, ops, other_axes
 
 Layers: TypeAlias = dict[Value, Value]
 """From each table to the values. Direction `d` stands as `d + 1`. A value at a zero is ignored."""

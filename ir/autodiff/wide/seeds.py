@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from zymase.ir import ops
+from zymase.ir import INDEX, Array, Binding, Instruction, TensorType, Value, ops
 from zymase.ir.analysis.contents import contents
 from zymase.ir.analysis.sparsity.colouring import UNSEEDED
-from zymase.ir.core import Binding, Instruction, Value
-from zymase.ir.types import INDEX, Array, TensorType
 
 LARGEST_LISTED = 1 << 22
 """The elements of a larger tensor are not gone through one by one."""

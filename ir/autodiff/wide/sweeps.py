@@ -9,19 +9,17 @@ from typing import Protocol
 
 import numpy as np
 
-from zymase.ir import ops
-from zymase.ir.analysis.activity import Flags, dependents
+from zymase.ir import Array, Flags, Function, Value, Values, ops
+from zymase.ir.analysis.activity import dependents
 from zymase.ir.analysis.effects import without_effects
 from zymase.ir.analysis.liveness import peak_bytes
 from zymase.ir.analysis.sparsity.colouring import UNSEEDED
 from zymase.ir.autodiff.wide.directions import Directions
 from zymase.ir.autodiff.wide.layers import seed_layers
 from zymase.ir.builder import Closure, inline
-from zymase.ir.core import Function, Value
 from zymase.ir.passes.dead_code import remove_dead_code
 from zymase.ir.passes.driver import Rewriter
 from zymase.ir.passes.simplify import layout, windows
-from zymase.ir.types import Array
 
 MEMORY_BUDGET = 1 << 29
 """A sweep whose live tangents would take more bytes than this goes through in chunks."""
@@ -55,7 +53,7 @@ class Sweep:
         """The number of elements that one direction computes."""
         return sum(x.size for x in self.varied)
 
-    def run(self, primals: Sequence[Value], colours: Array, summed: bool = False) -> list[Value]:
+    def run(self, primals: Values, colours: Array, summed: bool = False) -> list[Value]:
         """Direction `k` has a one at each seed element of colour `k`.
 
         The shadow results have a leading axis of directions, or are `summed` over it.
@@ -72,7 +70,7 @@ class Sweep:
         return self._in_chunks(primals, parts, count, widest, summed)
 
     def _at_once(
-        self, primals: Sequence[Value], colours: Sequence[Array], directions: Directions
+        self, primals: Values, colours: Sequence[Array], directions: Directions
     ) -> Closure:
         """Where tangents stay in layers, this needs far less memory than its width suggests."""
         layered = {x: seed_layers(x.type, own) for x, own in zip(self.seeds, colours, strict=True)}
@@ -84,7 +82,7 @@ class Sweep:
 
     def _in_chunks(
         self,
-        primals: Sequence[Value],
+        primals: Values,
         colours: Sequence[Array],
         count: int,
         widest: int,
@@ -115,7 +113,7 @@ class Sweep:
         wide = iter(shadows)
         return [next(wide) if flag else y for y, flag in zip(once, self.gives, strict=True)]
 
-    def _arguments(self, primals: Sequence[Value], seeds: Sequence[Value]) -> list[Value]:
+    def _arguments(self, primals: Values, seeds: Values) -> list[Value]:
         sources = iter(primals), iter(seeds)
         return [next(sources[flag]) for flag in self.takes]
 

@@ -3,22 +3,19 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 
-from zymase.ir import ops
+from zymase.ir import Instruction, Shape, Value, Values, ops
 from zymase.ir.analysis.integers import Integers
 from zymase.ir.analysis.tiles import Accesses, Tile, access_within
 from zymase.ir.builder import Environment, inline
 from zymase.ir.constants import index_constant
-from zymase.ir.core import Instruction, Value
 from zymase.ir.passes.driver import RuleSet
-from zymase.ir.types import Shape
 
 rules = RuleSet()
 
 
 @rules(ops.For)
-def carry_only_the_window(op: ops.For, count: Value, *operands: Value) -> Sequence[Value] | None:
+def carry_only_the_window(op: ops.For, count: Value, *operands: Value) -> Values | None:
     body, accesses = op.body, Accesses(op, Integers())
     tiles: dict[int, Tile] = {}
     places: dict[Value, Shape] = {}
@@ -36,7 +33,7 @@ def carry_only_the_window(op: ops.For, count: Value, *operands: Value) -> Sequen
     for n, tile in tiles.items():
         state[n] = ops.DynamicSlice(tile.sizes)(state[n], *starts[n])
 
-    def visit(instruction: Instruction, given: list[Value]) -> Sequence[Value] | None:
+    def visit(instruction: Instruction, given: list[Value]) -> Values | None:
         offsets = places.get(instruction.results[0]) if instruction.results else None
         return None if offsets is None else [access_within(instruction, given, offsets)]
 

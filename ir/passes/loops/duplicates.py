@@ -6,11 +6,10 @@ keeps the state linear in the order.
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable
 
-from zymase.ir import ops
+from zymase.ir import Value, Values, ops
 from zymase.ir.builder import current_builder, inline
-from zymase.ir.core import Value
 from zymase.ir.passes.driver import Rewriter, RuleSet
 
 rules = RuleSet()
@@ -23,7 +22,7 @@ def _leaders(keys: Iterable[Hashable]) -> list[int]:
 
 
 @rules(ops.If)
-def share_equal_results(op: ops.If, *operands: Value) -> Sequence[Value] | None:
+def share_equal_results(op: ops.If, *operands: Value) -> Values | None:
     leaders = _leaders(zip(op.on_true.results, op.on_false.results, strict=True))
     kept = sorted(set(leaders))
     if len(kept) == len(leaders):
@@ -34,7 +33,7 @@ def share_equal_results(op: ops.If, *operands: Value) -> Sequence[Value] | None:
 
 
 @rules(ops.Loop)
-def share_equal_state(op: ops.Loop, *operands: Value) -> Sequence[Value] | None:
+def share_equal_state(op: ops.Loop, *operands: Value) -> Values | None:
     """State that starts out equal is assumed to stay so, until a trip shows otherwise."""
     start, stop, builder = op.state.start, op.state.stop, current_builder()
     assert isinstance(builder, Rewriter)
@@ -48,11 +47,11 @@ def share_equal_state(op: ops.Loop, *operands: Value) -> Sequence[Value] | None:
         assumed, leaders = leaders, _leaders(zip(leaders, after, strict=True))
     kept = sorted(set(leaders))
 
-    def spread(state: Sequence[Value]) -> list[Value]:
+    def spread(state: Values) -> list[Value]:
         found = dict(zip(kept, state, strict=True))
         return [found[n] for n in leaders]
 
-    def arguments(now: Sequence[Value]) -> list[Value]:
+    def arguments(now: Values) -> list[Value]:
         return [*now[:start], *spread(now[start:]), *operands[stop:]]
 
     def step(*now: Value) -> list[Value]:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
-from zymase.ir import ops
+from zymase.ir import COUNTER, Flags, Function, Instruction, Shape, Value, Values, ops, types_of
 from zymase.ir.analysis.activity import dependents
 from zymase.ir.analysis.blocks import block_width, over_blocks
 from zymase.ir.analysis.integers import Integers
@@ -14,10 +14,8 @@ from zymase.ir.analysis.tiles import Accesses, Tile, access_within
 from zymase.ir.batching import vectorize
 from zymase.ir.builder import Environment, build, inline, replay
 from zymase.ir.constants import index_constant
-from zymase.ir.core import Function, Instruction, Value, types_of
 from zymase.ir.passes.driver import RuleSet
 from zymase.ir.passes.simplify.stacked_sums import MOST_LAYERS
-from zymase.ir.types import COUNTER, Shape
 
 rules = RuleSet()
 
@@ -37,7 +35,7 @@ _REDUCTIONS: dict[type[ops.Op], type[ops.Reduce]] = {
     ops.Minimum: ops.ReduceMin,
 }
 
-Emitter = Callable[..., Sequence[Value]]
+Emitter = Callable[..., Values]
 Role = Tile | type[ops.Reduce] | None
 """State is written tile by tile, or accumulated, or only has its last value."""
 
@@ -108,7 +106,7 @@ class _Plan:
             ]
             windows = {y: next(rest) for y in self.reads}
 
-            def visit(instruction: Instruction, operands: list[Value]) -> Sequence[Value] | None:
+            def visit(instruction: Instruction, operands: list[Value]) -> Values | None:
                 y = instruction.results[0] if instruction.results else None
                 if y in self.places:
                     return [access_within(instruction, operands, self.places[y])]
@@ -119,9 +117,7 @@ class _Plan:
         flags = [True] * len(mapped) + [False] * len(invariants)
         return build(run, [*mapped, *invariants]), flags
 
-    def trips(
-        self, first: Value, count: int, state: Sequence[Value], invariants: Sequence[Value]
-    ) -> list[Value]:
+    def trips(self, first: Value, count: int, state: Values, invariants: Values) -> list[Value]:
         """The state after `count` trips from `first` on."""
         outer = Environment()
         outer.bind(self.loop.body.parameters[self.loop.state.stop :], invariants)
@@ -181,7 +177,7 @@ def _plan(op: ops.For, count: int, integers: Integers) -> _Plan | None:
     return plan
 
 
-def _widest(function: Function, mapped: Sequence[bool]) -> int:
+def _widest(function: Function, mapped: Flags) -> int:
     """How many trips fit in the memory bound."""
     varying = dependents(function, mapped, smooth=False)
     sizes = [1, *(x.size for x in (*varying, *function.results))]
@@ -191,7 +187,7 @@ def _widest(function: Function, mapped: Sequence[bool]) -> int:
     return min(LARGEST_TENSOR // max(sizes), ALL_TENSORS // sum(sizes))
 
 
-def _batched(op: ops.For, operands: Sequence[Value], outer: Integers) -> Emitter | None:
+def _batched(op: ops.For, operands: Values, outer: Integers) -> Emitter | None:
     """What emits the loop in batched form, if its trips are independent."""
     count = operands[0].constant
     if count is None or count < 2 or op.policy is not None or not _runs_in_step(op.body):
@@ -201,7 +197,7 @@ def _batched(op: ops.For, operands: Sequence[Value], outer: Integers) -> Emitter
         return None
     widest = _widest(*plan.one_trip())
 
-    def emit(*given: Value) -> Sequence[Value]:
+    def emit(*given: Value) -> Values:
         block = functools.partial(plan.trips, invariants=given[op.state.stop :])
         if widest >= trips:
             return block(index_constant(0), trips, given[op.state])
@@ -210,7 +206,7 @@ def _batched(op: ops.For, operands: Sequence[Value], outer: Integers) -> Emitter
     return emit if widest >= min(trips, _NARROWEST_BLOCK) else None
 
 
-def _with_inner_loops_batched(op: ops.Op, operands: Sequence[Value], outer: Integers) -> ops.Op:
+def _with_inner_loops_batched(op: ops.Op, operands: Values, outer: Integers) -> ops.Op:
     """An index such as `10 * i + j` is only known to be in bounds from the outer counter."""
     if not isinstance(op, ops.Loop | ops.If) or not any(x.contains(ops.For) for x in op.regions):
         return op
@@ -224,14 +220,14 @@ def _with_inner_loops_batched(op: ops.Op, operands: Sequence[Value], outer: Inte
         if (new := _with_inner_loops_batched(inner, given, integers)) is not inner:
             emitters[id(each)] = new.emit
 
-    def visit(instruction: Instruction, given: list[Value]) -> Sequence[Value] | None:
+    def visit(instruction: Instruction, given: list[Value]) -> Values | None:
         return emitters[id(instruction)](*given) if id(instruction) in emitters else None
 
     return op.map_regions(lambda region: replay(region, visit)) if emitters else op
 
 
 @rules(ops.For)
-def batch_independent_trips(op: ops.For, *operands: Value) -> Sequence[Value] | None:
+def batch_independent_trips(op: ops.For, *operands: Value) -> Values | None:
     if emit := _batched(op, operands, integers := Integers()):
         return emit(*operands)
     nest = _with_inner_loops_batched(op, operands, integers)

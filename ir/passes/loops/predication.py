@@ -5,11 +5,8 @@ A write in an arm becomes a write of either the new or the old window, so arrays
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
-from zymase.ir import ops
+from zymase.ir import Function, Instruction, Value, Values, ops
 from zymase.ir.builder import inline, replay
-from zymase.ir.core import Function, Instruction, Value
 from zymase.ir.passes.driver import RuleSet
 
 rules = RuleSet()
@@ -57,13 +54,13 @@ def _written(op: ops.If) -> tuple[dict[int, int], set[Value]] | None:
     return roots, updates
 
 
-def _predicated(op: ops.If, condition: Value, operands: Sequence[Value]) -> list[Value] | None:
+def _predicated(op: ops.If, condition: Value, operands: Values) -> list[Value] | None:
     if (written := _written(op)) is None:
         return None
     roots, updates = written
 
     def run(arm: Function, taken: Value, targets: dict[Value, Value]) -> list[Value]:
-        def visit(instruction: Instruction, given: list[Value]) -> Sequence[Value] | None:
+        def visit(instruction: Instruction, given: list[Value]) -> Values | None:
             if isinstance(instruction.op, ops.Check):
                 holds = given[0] | ops.broadcast_to(~taken, given[0].shape)
                 return instruction.op.emit(holds, *given[1:])
@@ -94,7 +91,7 @@ def _predicated(op: ops.If, condition: Value, operands: Sequence[Value]) -> list
 def _with_cheaper_branches(function: Function) -> Function:
     changed = False
 
-    def visit(instruction: Instruction, operands: list[Value]) -> Sequence[Value] | None:
+    def visit(instruction: Instruction, operands: list[Value]) -> Values | None:
         nonlocal changed
         if not isinstance(old := instruction.op, ops.If):
             return None
@@ -110,7 +107,7 @@ def _with_cheaper_branches(function: Function) -> Function:
 
 
 @rules(ops.Loop)
-def predicate_branches(op: ops.Loop, *operands: Value) -> Sequence[Value] | None:
+def predicate_branches(op: ops.Loop, *operands: Value) -> Values | None:
     regions = [_with_cheaper_branches(region) for region in op.regions]
     if all(new is old for new, old in zip(regions, op.regions, strict=True)):
         return None

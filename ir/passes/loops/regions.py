@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
 from dataclasses import replace
 from itertools import compress
 
-from zymase.ir import ops
+from zymase.ir import Binding, Flags, Function, Instruction, Value, Values, ops
 from zymase.ir.builder import inline, replay
 from zymase.ir.constants import index_constant
-from zymase.ir.core import Binding, Function, Instruction, Value
 from zymase.ir.passes.driver import RuleSet
 
 rules = RuleSet()
 
-Results = Sequence[Value] | None
+Results = Values | None
 
 
 @rules(ops.Call)
@@ -51,7 +49,7 @@ def _brought_in(value: Value) -> Value:
     return value
 
 
-def _has_plain_invariants(invariants: Sequence[Value]) -> bool:
+def _has_plain_invariants(invariants: Values) -> bool:
     opaque = {x for x in invariants if x.constant is None and not _costs_nothing(x.op)}
     return len(opaque) == len(invariants)
 
@@ -67,13 +65,11 @@ def show_operands_to_arms(op: ops.If, condition: Value, *operands: Value) -> Res
     return ops.branch(condition, *(functools.partial(arm, region) for region in op.regions))
 
 
-def _rebuilt(
-    op: ops.Loop, operands: Sequence[Value], body: Function, varies: Sequence[bool]
-) -> list[Value]:
+def _rebuilt(op: ops.Loop, operands: Values, body: Function, varies: Flags) -> list[Value]:
     """The loop with `body`, whose parameters match `operands`, and only the state that varies."""
     start, stop = op.state.start, op.state.stop
 
-    def arguments(now: Sequence[Value]) -> list[Value]:
+    def arguments(now: Values) -> list[Value]:
         carried = iter(now[start:])
         pairs = zip(varies, operands[op.state], strict=True)
         state = [next(carried) if flag else _brought_in(x) for flag, x in pairs]

@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
-from zymase.ir import ops
+from zymase.ir import Value, Values, ops, types_of
 from zymase.ir.builder import current_builder
-from zymase.ir.core import Value, types_of
 from zymase.ir.passes.driver import RuleSet
 
 rules = RuleSet()
 
 
 @rules(ops.Op)
-def empty_results(op: ops.Op, *operands: Value) -> Sequence[Value] | None:
+def empty_results(op: ops.Op, *operands: Value) -> Values | None:
     if op.has_effects or all(0 not in x.type.shape for x in operands):
         return None
     types = op.result_types(*types_of(operands))
@@ -21,7 +18,7 @@ def empty_results(op: ops.Op, *operands: Value) -> Sequence[Value] | None:
 
 
 @rules(ops.Binary)
-def commute(op: ops.Binary, a: Value, b: Value) -> Value | Sequence[Value] | None:
+def commute(op: ops.Binary, a: Value, b: Value) -> Value | Values | None:
     """Constants go to the right, and `b * a` is the `a * b` that is there already."""
     if not op.commutative:
         return None
@@ -128,5 +125,5 @@ def part_of_complex(op: ops.Unary, z: Value) -> Value | None:
 
 
 @rules(ops.Check)
-def check_that_holds(op: ops.Check, condition: Value, *_: Value) -> Sequence[Value] | None:
+def check_that_holds(op: ops.Check, condition: Value, *_: Value) -> Values | None:
     return () if condition.splat or not condition.size else None

@@ -5,11 +5,9 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 
-from zymase.ir import ops
-from zymase.ir.core import Value
+from zymase.ir import Value, inverse, ops, other_axes
 from zymase.ir.index_maps import reshape_groups
 from zymase.ir.passes.driver import RuleSet
-from zymase.ir.types import inverse, other_axes
 
 rules = RuleSet()
 

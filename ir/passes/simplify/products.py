@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from zymase.ir import ops
-from zymase.ir.core import Value
+from zymase.ir import Value, inverse, ops, other_axes
 from zymase.ir.passes.driver import RuleSet
-from zymase.ir.types import inverse, other_axes
 
 rules = RuleSet()
 

@@ -6,10 +6,8 @@ differentiation, whatever the level of optimisation.
 
 from __future__ import annotations
 
-from zymase.ir import ops
-from zymase.ir.core import Value
+from zymase.ir import Value, compact, ops
 from zymase.ir.passes.driver import RuleSet
-from zymase.ir.types import compact
 
 rules = RuleSet()
 

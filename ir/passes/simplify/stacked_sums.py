@@ -8,10 +8,9 @@ from __future__ import annotations
 import functools
 import operator
 
-from zymase.ir import ops
+from zymase.ir import Value, ops
 from zymase.ir.analysis.accesses import is_static_read, mapped_axes
 from zymase.ir.analysis.blocks import compute_block
-from zymase.ir.core import Value
 from zymase.ir.passes.driver import RuleSet
 
 rules = RuleSet()

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from zymase.ir import ops
-from zymase.ir.core import Value
+from zymase.ir import Value, ops
 from zymase.ir.passes.driver import RuleSet
 
 rules = RuleSet()

@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
-from zymase.ir import ops
+from zymase.ir import Instruction, Value, Values, ops
 from zymase.ir.builder import Closure, inline
-from zymase.ir.core import Instruction, Value
 from zymase.ir.passes.dead_code import remove_dead_code
 
 
@@ -14,10 +11,10 @@ def apply(body: Closure, *operands: Value) -> list[Value]:
     """`body` at each position of the operands, which have one shape."""
     function, shape = body.function, operands[0].shape
 
-    def spread(values: Sequence[Value]) -> list[Value]:
+    def spread(values: Values) -> list[Value]:
         return [ops.broadcast_to(x, shape) for x in values]
 
-    def visit(instruction: Instruction, inputs: list[Value]) -> Sequence[Value]:
+    def visit(instruction: Instruction, inputs: list[Value]) -> Values:
         return instruction.op.emit(*spread(inputs))
 
     pointwise = all(isinstance(each.op, ops.Elementwise) for each in function.instructions)

@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 
-from zymase.ir import ops
+from zymase.ir import IRError, Value, Values, ops
 from zymase.ir.builder import Closure, inline, share_captures
-from zymase.ir.core import Value
-from zymase.ir.errors import IRError
 from zymase.runtime.mlir.importers.counting import counted
 from zymase.runtime.mlir.importers.own import can_read, importer_of
 from zymase.runtime.mlir.node import Node, imports
@@ -16,7 +13,7 @@ from zymase.runtime.mlir.values import keyword
 
 
 @imports("func.call")
-def _call(node: Node, *operands: Value) -> Sequence[Value]:
+def _call(node: Node, *operands: Value) -> Values:
     return ops.Call(node.callee("callee")).emit(*operands)
 
 
@@ -46,7 +43,7 @@ def _activities(node: Node, attribute: str) -> tuple[ops.Activity, ...]:
 
 
 @imports(ops.ForwardDiff.name, ops.AutoDiff.name)
-def _derivative(node: Node, *operands: Value) -> Sequence[Value]:
+def _derivative(node: Node, *operands: Value) -> Values:
     activities = _activities(node, "activity"), _activities(node, "ret_activity")
     width, strong_zero = node.get("width", 1), node.get("strong_zero", False)
     if type(width) is not int or not isinstance(strong_zero, bool):
@@ -58,7 +55,7 @@ def _derivative(node: Node, *operands: Value) -> Sequence[Value]:
 
 
 @imports(ops.Batch.name)
-def _batch(node: Node, *operands: Value) -> Sequence[Value]:
+def _batch(node: Node, *operands: Value) -> Values:
     shape = node["batch_shape"]
     if not isinstance(shape, tuple) or not all(type(n) is int and n >= 0 for n in shape):
         raise IRError("batch_shape must be a list of lengths, as in [2, 3]")
@@ -66,12 +63,12 @@ def _batch(node: Node, *operands: Value) -> Sequence[Value]:
 
 
 @imports("stablehlo.if")
-def _if(node: Node, condition: Value) -> Sequence[Value]:
+def _if(node: Node, condition: Value) -> Values:
     return ops.branch(condition, node.region(0), node.region(1))
 
 
 @imports("stablehlo.case")
-def _case(node: Node, index: Value) -> Sequence[Value]:
+def _case(node: Node, index: Value) -> Values:
     """A search among the arms. An index that is out of range means the last."""
     arms = [node.region(n) for n in range(len(node.operation.regions))]
 
@@ -92,7 +89,7 @@ def _policy(node: Node) -> ops.Policy:
 
 
 @imports("stablehlo.while")
-def _while(node: Node, *state: Value) -> Sequence[Value]:
+def _while(node: Node, *state: Value) -> Values:
     (body, test), captured = share_captures(node.region(1), node.region(0))
     loop = ops.While(body, test, policy=_policy(node))
     if "zymase.uncounted" not in node and (results := counted(node, loop, state, captured)):

@@ -2,19 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from zymase.ir import ops
+from zymase.ir import COUNTER, INDEX, Function, IRError, Value, Values, ops
 from zymase.ir.analysis.activity import dependents
 from zymase.ir.analysis.integers import Integers
 from zymase.ir.builder import closure, inline
-from zymase.ir.core import Function, Value
-from zymase.ir.errors import IRError
 from zymase.ir.passes.dead_code import remove_dead_code
-from zymase.ir.types import COUNTER, INDEX
 from zymase.runtime.mlir.node import Node
 
 _MIRRORED = {"LT": "GT", "LE": "GE", "GT": "LT", "GE": "LE"}
@@ -64,9 +60,7 @@ def _may_wrap(counter: _Counter, limit: Value) -> bool:
     return limit.splat is None or not info.min <= int(limit.splat) + counter.step <= info.max
 
 
-def counted(
-    node: Node, loop: ops.While, state: Sequence[Value], captured: Sequence[Value]
-) -> list[Value] | None:
+def counted(node: Node, loop: ops.While, state: Values, captured: Values) -> list[Value] | None:
     """The results of `loop`, computed by an `ops.For`. None if it does not count."""
     counter = _find_counter(loop)
     if counter is None:

@@ -8,10 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from zymase.ir import ops
-from zymase.ir.core import Value
+from zymase.ir import DType, Value, ops
 from zymase.ir.ops.special import Digamma, Lgamma
-from zymase.ir.types import DType
 from zymase.runtime.mlir.importers.own import importer_of
 from zymase.runtime.mlir.node import IMPORTERS, Node, imports
 from zymase.runtime.mlir.values import keyword

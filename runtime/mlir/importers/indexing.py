@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from jax.extend.mlir.dialects import stablehlo
 
-from zymase.ir import ops
+from zymase.ir import INDEX, Shape, Value, Values, inverse, ops, other_axes
 from zymase.ir.builder import Closure
-from zymase.ir.core import Value
-from zymase.ir.types import INDEX, Shape, inverse, other_axes
 from zymase.runtime.mlir.importers import bodies
 from zymase.runtime.mlir.importers.own import op_classes
 from zymase.runtime.mlir.node import Node, imports
@@ -124,7 +121,7 @@ def _gather(node: Node, x: Value, indices: Value) -> Value:
 
 
 @imports("stablehlo.scatter")
-def _scatter(node: Node, *operands: Value) -> Sequence[Value]:
+def _scatter(node: Node, *operands: Value) -> Values:
     given = stablehlo.ScatterDimensionNumbers(node["scatter_dimension_numbers"])
     numbers = _Numbers(
         given.update_window_dims,
@@ -166,12 +163,12 @@ def _scatter(node: Node, *operands: Value) -> Sequence[Value]:
 
 def scattered(
     body: Closure,
-    inputs: Sequence[Value],
-    updates: Sequence[Value],
+    inputs: Values,
+    updates: Values,
     points: Value,
     batch_axes: int = 0,
     unique: bool = False,
-) -> Sequence[Value]:
+) -> Values:
     """The inputs after `body(*old, *updates)` has been written at each point in turn."""
     joins, function = bodies.binary_op(body), body.function
     if isinstance(joins, ops.Subtract) and function.results[0].operands == function.parameters:
@@ -200,9 +197,7 @@ def _with_batch_columns(points: Value, batch_axes: int) -> Value:
     return ops.concatenate([*columns, points], points.ndim - 1)
 
 
-def _one_by_one(
-    body: Closure, inputs: Sequence[Value], updates: Sequence[Value], points: Value
-) -> Sequence[Value]:
+def _one_by_one(body: Closure, inputs: Values, updates: Values, points: Value) -> Values:
     count, grid = math.prod(points.shape[:-1]), points.ndim - 1
     points = ops.reshape(points, (count, points.shape[-1]))
     rows = [ops.reshape(u, (count, *u.shape[grid:])) for u in updates]

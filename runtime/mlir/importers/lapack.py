@@ -5,18 +5,14 @@ Their last result is LAPACK's status. We give zero for it, since our ops fail wi
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 
-from zymase.ir import ops
-from zymase.ir.core import Value
-from zymase.ir.errors import IRError
+from zymase.ir import IRError, Value, Values, ops
 from zymase.ir.ops import matrices, spectra
 from zymase.ir.ops.factorizations import QR, Cholesky, LUFactors
 from zymase.runtime.mlir.node import F, Node, imports
-
-Values = Sequence[Value]
 
 
 def _targets(*routines: str) -> list[str]:

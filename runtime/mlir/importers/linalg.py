@@ -2,23 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 import numpy as np
 from jax.extend.mlir.dialects import stablehlo
 
-from zymase.ir import ops
-from zymase.ir.core import Value
+from zymase.ir import Value, Values, inverse, ops
 from zymase.ir.ops.convolution import Convolution, Sweep, merge_axes, split_axis
 from zymase.ir.ops.factorizations import Cholesky
 from zymase.ir.ops.fourier import FFT
 from zymase.ir.ops.special import BesselI
-from zymase.ir.types import inverse
 from zymase.runtime.mlir.node import Node, imports
 from zymase.runtime.mlir.values import keyword
 
 
-def _factors(node: Node, *operands: Value) -> Sequence[Value]:
+def _factors(node: Node, *operands: Value) -> Values:
     """The operands in a dtype that holds them and the result."""
     dtype = np.result_type(node.type.dtype, *(x.dtype for x in operands))
     return [ops.convert(x, np.int32 if dtype.kind == "b" else dtype) for x in operands]

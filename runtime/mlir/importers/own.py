@@ -14,9 +14,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from zymase.ir import errors, ops
-from zymase.ir.core import Value
-from zymase.ir.errors import IRError, ZymaseError
+from zymase.ir import IRError, Value, ZymaseError, errors, ops
 from zymase.ir.ops.host import Callback, Raise
 from zymase.runtime.mlir.node import IMPORTERS, Importer, Node, imports
 

@@ -9,10 +9,8 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from zymase.ir import ops
+from zymase.ir import Value, Values, ops, other_axes
 from zymase.ir.builder import Closure, closure
-from zymase.ir.core import Value
-from zymase.ir.types import other_axes
 from zymase.runtime.mlir.importers import bodies
 from zymase.runtime.mlir.importers.indexing import scattered
 from zymase.runtime.mlir.importers.own import op_classes
@@ -21,8 +19,6 @@ from zymase.runtime.mlir.node import Node, imports
 
 _LONGEST_UNFOLDED = 16
 """Overlapping windows up to this long are laid out side by side."""
-
-Values = Sequence[Value]
 
 
 def _reduction(body: Closure) -> type[ops.Reduce] | None:

@@ -7,9 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from zymase.ir import ops
-from zymase.ir.core import Value
-from zymase.ir.errors import IRError
+from zymase.ir import IRError, Value, Values, ops
 from zymase.runtime.mlir.node import Node, imports
 from zymase.runtime.mlir.values import complex_constant
 
@@ -105,5 +103,5 @@ def _tuple_element(node: Node, parts: tuple[Any, ...]) -> list[Any]:
     "@LayoutConstraint",
     "@annotate_device_placement",
 )
-def _hint(node: Node, *operands: Value) -> Sequence[Value]:
+def _hint(node: Node, *operands: Value) -> Values:
     return operands

@@ -2,13 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
-from zymase.ir import ops
+from zymase.ir import INDEX, Value, Values, ops
 from zymase.ir.analysis.activity import dependents
 from zymase.ir.builder import Closure
-from zymase.ir.core import Value
-from zymase.ir.types import INDEX
 from zymase.runtime.mlir.importers import bodies
 from zymase.runtime.mlir.importers.elementwise import total_order
 from zymase.runtime.mlir.node import Node, imports
@@ -18,7 +14,7 @@ def _order(key: Value, descending: bool) -> Value:
     return ops.ArgSort()((-key if key.type.inexact else ~key) if descending else key)
 
 
-def _order_by_key(comparator: Closure, xs: Sequence[Value]) -> Value | None:
+def _order_by_key(comparator: Closure, xs: Values) -> Value | None:
     """For a comparator of the form `key(a) < key(b)` or `key(a) > key(b)`."""
     function = comparator.function
     test = function.results[0]
@@ -33,7 +29,7 @@ def _order_by_key(comparator: Closure, xs: Sequence[Value]) -> Value | None:
     return _order(left, test.op.direction == "GT") if left is right else None
 
 
-def _order_by_network(comparator: Closure, xs: Sequence[Value]) -> Value:
+def _order_by_network(comparator: Closure, xs: Values) -> Value:
     """A bitonic network whose comparisons all point one way, so that it serves any length."""
     shape, last = xs[0].shape, xs[0].ndim - 1
     masks = [
@@ -42,7 +38,7 @@ def _order_by_network(comparator: Closure, xs: Sequence[Value]) -> Value:
         for mask in (2**stage - 1, *(2**n for n in reversed(range(stage - 1))))
     ]
 
-    def precedes(a: Sequence[Value], b: Sequence[Value]) -> Value:
+    def precedes(a: Values, b: Values) -> Value:
         return bodies.apply(comparator, *(x for pair in zip(a, b, strict=True) for x in pair))[0]
 
     def exchange(trip: Value, own: Value) -> list[Value]:
@@ -58,7 +54,7 @@ def _order_by_network(comparator: Closure, xs: Sequence[Value]) -> Value:
 
 
 @imports("stablehlo.sort")
-def _sort(node: Node, *operands: Value) -> Sequence[Value]:
+def _sort(node: Node, *operands: Value) -> Values:
     axis, comparator = node.get("dimension", -1), node.region()
     if not operands[0].size or operands[0].shape[axis] == 1:
         return operands
@@ -70,6 +66,6 @@ def _sort(node: Node, *operands: Value) -> Sequence[Value]:
 
 
 @imports("chlo.top_k")
-def _top_k(node: Node, x: Value) -> Sequence[Value]:
+def _top_k(node: Node, x: Value) -> Values:
     order = ops.slice_axis(_order(total_order(x), True), x.ndim - 1, 0, node.type.shape[-1])
     return ops.take(x, order, x.ndim - 1), ops.convert(order, node.types[1].dtype)

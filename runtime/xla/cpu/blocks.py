@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
 
-from zymase.ir import ops
+from zymase.ir import Function, Instruction, Value, Values, ops
 from zymase.ir.analysis.accesses import OperandAxes, folded_axes, mapped_axes
 from zymase.ir.analysis.blocks import (
     block_starts,
@@ -22,7 +22,6 @@ from zymase.ir.analysis.blocks import (
 )
 from zymase.ir.analysis.liveness import peak_bytes
 from zymase.ir.builder import Environment, build, current_builder, inline, replay
-from zymase.ir.core import Function, Instruction, Value
 from zymase.ir.passes.dead_code import remove_dead_code
 from zymase.runtime.xla.cpu.temporaries import temporaries
 
@@ -158,7 +157,7 @@ class _Stage:
         outer.bind(function.parameters, arguments)
         made = [y for each in self._early for y in each.results]
         outer.bind(made, inline(Function(function.parameters, self._early, made), arguments))
-        state: Sequence[Value] = [
+        state: Values = [
             ops.full(y.type, 0 if cut is not None else ops.identity_of(_combiner(y), y.dtype))
             for y, cut in self._exported
         ]
@@ -166,9 +165,7 @@ class _Stage:
         outer.bind([y for y, _ in self._exported], state)
         return inline(Function(outer, self._late, function.results), outer.values())
 
-    def _block(
-        self, outer: Environment, first: Value, count: int, state: Sequence[Value]
-    ) -> list[Value]:
+    def _block(self, outer: Environment, first: Value, count: int, state: Values) -> list[Value]:
         made: dict[_Layers, Value] = {}
 
         def read(x: Value, axis: int | None) -> Value:

@@ -8,8 +8,7 @@ from typing import Any
 from jax import lax
 from jax import numpy as jnp
 
-from zymase.ir import ops
-from zymase.ir.core import Instruction, Value
+from zymase.ir import Instruction, Value, ops
 from zymase.runtime.xla.primitives.basic import lower
 
 _WORTH_A_BRANCH = 4096

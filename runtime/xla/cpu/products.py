@@ -6,8 +6,7 @@ import math
 
 import numpy as np
 
-from zymase.ir import ops
-from zymase.ir.core import Value
+from zymase.ir import Value, ops
 from zymase.ir.passes.driver import RuleSet
 
 rules = RuleSet()

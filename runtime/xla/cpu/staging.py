@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from zymase.ir.types import Array, TensorType
+from zymase.ir import Array, TensorType
 
 _ALIGNMENT = 64
 _SMALLEST = 1 << 18

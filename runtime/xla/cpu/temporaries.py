@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from zymase.ir import ops
+from zymase.ir import Function, Value, ops
 from zymase.ir.analysis.uses import Uses
-from zymase.ir.core import Function, Value
 
 
 def temporaries(function: Function) -> list[Value]:

@@ -15,8 +15,7 @@ from fractions import Fraction
 import jax
 import numpy as np
 
-from zymase.ir import ops
-from zymase.ir.core import Function, Instruction, Value
+from zymase.ir import Function, Instruction, Value, Values, ops
 from zymase.runtime.xla.regions import revised
 
 _OWN_ARE_VECTORISED = jax.__version_info__ >= (0, 12)
@@ -116,7 +115,7 @@ def vectorise_waves(function: Function) -> Function:
         steps = region.instructions
         return {ys[0] for op, xs, ys, _ in steps if xs and op in found.get(xs[0], ())}
 
-    def replace(instruction: Instruction, operands: list[Value]) -> Sequence[Value]:
+    def replace(instruction: Instruction, operands: list[Value]) -> Values:
         kinds = wanted[instruction.operands[0]]  # The builder shares their one branch.
         return [_waves(kinds, operands[0])[kinds.index(instruction.op)]]
 

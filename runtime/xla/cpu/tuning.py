@@ -9,8 +9,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from zymase.ir import ops
-from zymase.ir.core import Function, Instruction
+from zymase.ir import Function, Instruction, ops
 from zymase.ir.passes.driver import rewrite
 from zymase.runtime.devices import wholly_on
 from zymase.runtime.xla.cpu import products

@@ -9,9 +9,7 @@ from typing import Any
 import numpy as np
 from jax import lax
 
-from zymase.ir import ops
-from zymase.ir.errors import IRError
-from zymase.ir.types import INDEX
+from zymase.ir import INDEX, IRError, ops
 
 
 def _boolean_aware(numeric: Callable[..., Any], boolean: Callable[..., Any]) -> Callable[..., Any]:

@@ -11,9 +11,9 @@ import jax
 import numpy as np
 from jax import lax
 
+from zymase.ir import Array, TensorType
 from zymase.ir.ops.effects import Notify
 from zymase.ir.ops.host import Callback
-from zymase.ir.types import Array, TensorType
 from zymase.runtime.private import io_callback
 from zymase.runtime.xla.primitives.basic import lower
 

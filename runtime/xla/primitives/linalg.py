@@ -10,9 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from zymase.ir import ops
+from zymase.ir import INDEX, ops
 from zymase.ir.ops import determinant, factorizations, spectra
-from zymase.ir.types import INDEX
 from zymase.runtime.xla.primitives.basic import lower
 
 _UNROLLED = 3

@@ -11,10 +11,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from zymase.ir import ops
-from zymase.ir.core import Binding, Operand, Value
-from zymase.ir.errors import TraceError
-from zymase.ir.types import Array, DType
+from zymase.ir import Array, Binding, DType, Operand, TraceError, Value, ops
 from zymase.tracer.arrays import conversion, indexing, registry, views
 from zymase.tracer.arrays.array import ArrayBase, Kind, TracedArray, result
 from zymase.tracer.arrays.ragged import chunks

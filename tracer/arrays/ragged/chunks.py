@@ -7,12 +7,11 @@ chunk of lanes, inside a loop over the chunks that the run touches, and the orig
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import TypeAlias
 
-from zymase.ir import ops
+from zymase.ir import Value, Values, ops
 from zymase.ir.builder import current_builder
-from zymase.ir.core import Value
 from zymase.tracer.arrays.ragged.extents import ZERO, Extent, Extents, Run, live_lanes, without
 from zymase.tracer.state.checks import check
 
@@ -89,7 +88,7 @@ class Chunk:
         return ops.DynamicUpdateSlice()(target, piece, *self._starts(target, axis))
 
 
-Step: TypeAlias = Callable[..., Sequence[Value]]
+Step: TypeAlias = Callable[..., Values]
 
 
 def sparse_axis(extents: Extents) -> int | None:
@@ -100,7 +99,7 @@ def sparse_axis(extents: Extents) -> int | None:
     return None
 
 
-def over_chunks(run: Extent | None, ndim: int, step: Step, state: Sequence[Value]) -> list[Value]:
+def over_chunks(run: Extent | None, ndim: int, step: Step, state: Values) -> list[Value]:
     """`step(chunk, *state)` gives the next state, from tensors of up to `ndim` axes."""
     assert isinstance(run, Run)
     home, width = current_builder(), 1 if ndim == 1 else _WIDE_CHUNK

@@ -5,11 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
-from zymase.ir import ops
+from zymase.ir import INDEX, Value, ops
 from zymase.ir.analysis.integers import origin
 from zymase.ir.constants import index_constant
-from zymase.ir.core import Value
-from zymase.ir.types import INDEX
 from zymase.tracer.state.bounds import affine, declare, excess
 
 ZERO, ONE = index_constant(0), index_constant(1)

@@ -9,9 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from zymase.ir import ops
-from zymase.ir.core import Binding, Value
-from zymase.ir.types import INDEX
+from zymase.ir import INDEX, Binding, Value, ops
 from zymase.tracer.arrays import conversion, indexing, views
 from zymase.tracer.arrays.array import Kind, TracedArray
 from zymase.tracer.arrays.constants import is_weak

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from zymase.ir import ops
+from zymase.ir import Binding, TraceError, Value, ops
 from zymase.ir.constants import index_constant
-from zymase.ir.core import Binding, Value
-from zymase.ir.errors import TraceError
 from zymase.tracer.arrays import conversion
 from zymase.tracer.arrays.indexing import slice_limit
 from zymase.tracer.arrays.ragged.extents import (

@@ -11,7 +11,7 @@ from typing import Any, cast
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from zymase.ir.types import Shape
+from zymase.ir import Shape
 from zymase.tracer.arrays import views
 from zymase.tracer.arrays.conversion import integer, integers, is_traced
 from zymase.tracer.arrays.dispatch import implements

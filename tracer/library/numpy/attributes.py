@@ -9,8 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from zymase.ir.core import Binding
-from zymase.ir.types import DType, inverse
+from zymase.ir import Binding, DType, inverse
 from zymase.tracer.arrays import layout, views
 from zymase.tracer.arrays.array import PYTHON_TYPES, ArrayBase, Kind, TracedArray
 from zymase.tracer.arrays.conversion import asarray, integers, value_of

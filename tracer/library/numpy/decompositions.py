@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.linalg import LinAlgError
 
-from zymase.ir import ops
-from zymase.ir.core import Value
+from zymase.ir import Value, ops, real_dtype
 from zymase.ir.ops import spectra
 from zymase.ir.ops.factorizations import QR, Cholesky
 from zymase.ir.ops.matrices import (
@@ -21,7 +20,6 @@ from zymase.ir.ops.matrices import (
     per_matrix,
     triangle,
 )
-from zymase.ir.types import real_dtype
 from zymase.tracer.arrays import views
 from zymase.tracer.arrays.array import Kind, TracedArray, result
 from zymase.tracer.arrays.conversion import asarray, holds_traced, integer, value_of

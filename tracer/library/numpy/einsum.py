@@ -9,9 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from zymase.ir import ops
-from zymase.ir.core import Value
-from zymase.ir.types import DType
+from zymase.ir import DType, Value, ops
 from zymase.tracer.arrays.array import TracedArray
 from zymase.tracer.arrays.constants import supported
 from zymase.tracer.arrays.conversion import value_of

@@ -6,8 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from zymase.ir import ops
-from zymase.ir.core import Value
+from zymase.ir import Value, ops
 from zymase.tracer.arrays.ufuncs import kernel
 from zymase.tracer.state.bounds import bounds, declare
 from zymase.tracer.state.checks import check

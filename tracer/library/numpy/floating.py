@@ -8,9 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from zymase.ir import ops
-from zymase.ir.core import Value
-from zymase.ir.types import INDEX, DType
+from zymase.ir import INDEX, DType, Value, ops
 from zymase.tracer.arrays.ufuncs import Kernel, kernel
 from zymase.tracer.library.numpy.elementwise import isinf, trunc
 from zymase.tracer.library.numpy.operands import corrected

@@ -9,10 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from zymase.ir import ops
-from zymase.ir.core import Value
+from zymase.ir import Value, inverse, ops, other_axes, real_dtype
 from zymase.ir.ops.fourier import FFT, MOST_AXES
-from zymase.ir.types import inverse, other_axes, real_dtype
 from zymase.tracer.arrays.array import TracedArray
 from zymase.tracer.arrays.constants import from_constant
 from zymase.tracer.arrays.conversion import asarray, contents, integer, integers, value_of

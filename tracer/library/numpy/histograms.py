@@ -7,9 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from zymase.ir import ops
-from zymase.ir.core import Binding
-from zymase.ir.types import INDEX
+from zymase.ir import INDEX, Binding, ops
 from zymase.tracer.arrays.array import TracedArray
 from zymase.tracer.arrays.conversion import asarray, contents, integer, value_of
 from zymase.tracer.arrays.dispatch import implements, unsupported

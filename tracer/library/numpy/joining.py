@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from zymase.ir import ops
-from zymase.ir.types import DType, other_axes
+from zymase.ir import DType, ops, other_axes
 from zymase.tracer.arrays.array import TracedArray
 from zymase.tracer.arrays.constants import supported
 from zymase.tracer.arrays.conversion import asarray, integer, stacked, value_of

@@ -10,11 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.linalg import LinAlgError
 
-from zymase.ir import ops
-from zymase.ir.core import Value
+from zymase.ir import DType, Value, ops
 from zymase.ir.ops.determinant import Det, SignedLogDet
 from zymase.ir.ops.matrices import identity_like, main_diagonal
-from zymase.ir.types import DType
 from zymase.tracer.arrays.array import TracedArray, result
 from zymase.tracer.arrays.conversion import asarray, integer, integers, value_of
 from zymase.tracer.arrays.dispatch import call, implements

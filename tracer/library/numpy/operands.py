@@ -10,9 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from zymase.ir import ops
-from zymase.ir.core import Binding, Value
-from zymase.ir.errors import TraceError
+from zymase.ir import Binding, TraceError, Value, ops
 from zymase.tracer.arrays.array import Kind, TracedArray, result
 from zymase.tracer.arrays.conversion import (
     asarray,

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from zymase.ir import ops
-from zymase.ir.core import Binding, Value
+from zymase.ir import Binding, Value, ops
 from zymase.tracer.arrays.array import TracedArray
 from zymase.tracer.arrays.conversion import contents, integer, value_of
 from zymase.tracer.arrays.dispatch import implements, unsupported

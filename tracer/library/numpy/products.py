@@ -7,9 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from zymase.ir import ops
-from zymase.ir.core import Value
-from zymase.ir.types import DType
+from zymase.ir import DType, Value, ops
 from zymase.tracer.arrays.array import TracedArray, result
 from zymase.tracer.arrays.conversion import asarray, contents, integer, integers
 from zymase.tracer.arrays.dispatch import deliver, implements

@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from zymase.ir import ops
-from zymase.ir.types import INDEX
+from zymase.ir import INDEX, ops
 from zymase.tracer.arrays.array import TracedArray, result
 from zymase.tracer.arrays.conversion import asarray
 from zymase.tracer.arrays.dispatch import deliver, implements

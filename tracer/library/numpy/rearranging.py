@@ -8,9 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from zymase.ir import ops
-from zymase.ir.core import Binding, Value
-from zymase.ir.types import INDEX, Array
+from zymase.ir import INDEX, Array, Binding, Value, ops
 from zymase.tracer.arrays import indexing
 from zymase.tracer.arrays.array import TracedArray
 from zymase.tracer.arrays.conversion import (

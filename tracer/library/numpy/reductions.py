@@ -8,9 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from zymase.ir import ops
-from zymase.ir.core import Value
-from zymase.ir.types import DType, Shape, other_axes
+from zymase.ir import DType, Shape, Value, ops, other_axes
 from zymase.tracer.arrays import layout
 from zymase.tracer.arrays.array import TracedArray, result
 from zymase.tracer.arrays.constants import supported

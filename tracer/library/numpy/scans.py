@@ -7,8 +7,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from zymase.ir import ops
-from zymase.ir.core import Value
+from zymase.ir import Value, ops
 from zymase.tracer.arrays.ufuncs import KERNELS
 
 Row: TypeAlias = list[Value]

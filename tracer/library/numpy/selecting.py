@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from zymase.ir import ops
-from zymase.ir.types import INDEX
+from zymase.ir import INDEX, ops
 from zymase.tracer.arrays import indexing
 from zymase.tracer.arrays.array import TracedArray, result
 from zymase.tracer.arrays.constants import is_weak

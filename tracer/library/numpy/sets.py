@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from zymase.ir.core import Binding
+from zymase.ir import Binding
 from zymase.tracer.arrays.conversion import binding
 from zymase.tracer.arrays.dispatch import implements, unsupported
 from zymase.tracer.library.numpy.operands import as_array

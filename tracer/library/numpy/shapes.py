@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from zymase.ir.types import Shape, other_axes, real_dtype
+from zymase.ir import Shape, other_axes, real_dtype
 from zymase.tracer.arrays import layout, views
 from zymase.tracer.arrays.array import Kind, TracedArray
 from zymase.tracer.arrays.conversion import asarray, integer, integers, value_of

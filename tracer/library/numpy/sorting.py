@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from zymase.ir import ops
-from zymase.ir.core import Value
+from zymase.ir import INDEX, Value, Values, ops
 from zymase.ir.ops.sorting import Sort
-from zymase.ir.types import INDEX
 from zymase.tracer.arrays.array import TracedArray, result
 from zymase.tracer.arrays.conversion import integer, value_of, writable
 from zymase.tracer.arrays.dispatch import deliver, implements
@@ -30,7 +28,7 @@ def _keys(x: Value) -> list[Value]:
     return [imag, real, ops.convert(real.ne(real), np.int8) * 2 + ops.convert(imag.ne(imag), "i1")]
 
 
-def _order(keys: Sequence[Value]) -> Value:
+def _order(keys: Values) -> Value:
     """The order of the last axis by several keys."""
     order, batch = ops.ArgSort()(keys[0]), keys[0].ndim - 1
     for key in keys[1:]:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from zymase.ir.types import inverse, real_dtype
+from zymase.ir import inverse, real_dtype
 from zymase.tracer.arrays.array import TracedArray
 from zymase.tracer.arrays.conversion import integers
 from zymase.tracer.arrays.dispatch import call, deliver, implements

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from zymase.ir import ops
-from zymase.ir.types import TensorType
+from zymase.ir import TensorType, ops
 from zymase.tracer.arrays import views
 from zymase.tracer.arrays.array import TracedArray
 from zymase.tracer.arrays.conversion import asarray, integer, value_of, writable

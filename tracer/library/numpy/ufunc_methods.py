@@ -7,10 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from zymase.ir import ops
-from zymase.ir.core import Binding, Value
+from zymase.ir import INDEX, Binding, DType, Value, ops
 from zymase.ir.ops.extrema import ScatterMax, ScatterMin
-from zymase.ir.types import INDEX, DType
 from zymase.tracer.arrays import indexing
 from zymase.tracer.arrays.array import TracedArray
 from zymase.tracer.arrays.conversion import contents, integer, value_of, writable

@@ -10,9 +10,7 @@ import numpy as np
 from numpy.lib import stride_tricks
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from zymase.ir import ops
-from zymase.ir.core import Value
-from zymase.ir.types import Array, DType, Shape, TensorType, real_dtype
+from zymase.ir import Array, DType, Shape, TensorType, Value, ops, real_dtype
 from zymase.tracer.arrays import layout, views
 from zymase.tracer.arrays.array import Kind, TracedArray, result
 from zymase.tracer.arrays.constants import supported

@@ -10,8 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from zymase.ir import ops
-from zymase.ir.core import Binding, Value
+from zymase.ir import Binding, Value, ops
 from zymase.tracer.arrays import conversion, opaque
 from zymase.tracer.arrays.array import TracedArray
 from zymase.tracer.arrays.constants import from_constant

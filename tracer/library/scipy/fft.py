@@ -8,10 +8,8 @@ from typing import Any
 import numpy as np
 import scipy.fft
 
-from zymase.ir import ops
-from zymase.ir.core import Value
+from zymase.ir import Array, Value, ops
 from zymase.ir.ops.fourier import FFT
-from zymase.ir.types import Array
 from zymase.tracer.arrays.array import TracedArray
 from zymase.tracer.arrays.conversion import asarray, integer, integers, value_of
 from zymase.tracer.arrays.dispatch import implements

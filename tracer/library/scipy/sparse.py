@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from zymase.ir import ops
-from zymase.ir.types import Array
+from zymase.ir import Array, ops
 from zymase.tracer.arrays import opaque
 from zymase.tracer.arrays.array import TracedArray
 from zymase.tracer.arrays.conversion import asarray

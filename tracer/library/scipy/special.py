@@ -15,8 +15,7 @@ from typing import Any
 import numpy as np
 import scipy.special
 
-from zymase.ir import ops
-from zymase.ir.core import Value
+from zymase.ir import Value, ops
 from zymase.ir.ops import select, special
 from zymase.tracer.arrays import dispatch, ufuncs
 from zymase.tracer.arrays.array import TracedArray, result

@@ -14,9 +14,8 @@ from typing import Any
 import numpy as np
 import scipy.stats
 
-from zymase.ir import ops
+from zymase.ir import Binding, Value, ops
 from zymase.ir.builder import inline
-from zymase.ir.core import Binding, Value
 from zymase.tracer.arrays import opaque
 from zymase.tracer.arrays.array import TracedArray
 from zymase.tracer.arrays.conversion import binding, value_of

@@ -7,8 +7,7 @@ import operator
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from zymase.ir import ops
-from zymase.ir.core import Value
+from zymase.ir import Value, ops
 from zymase.tracer.arrays.array import Alias, Kind, Storage, TracedArray
 
 

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
-from zymase.ir import ops
-from zymase.ir.core import Value
-from zymase.ir.types import Array
+from zymase.ir import Array, Value, Values, ops
 from zymase.tracer.arrays import conversion, views
 from zymase.tracer.arrays.array import Storage, TracedArray
 from zymase.tracer.arrays.constants import is_weak
@@ -63,7 +61,7 @@ class Appended:
         }
 
 
-def appending_trips(loop: TracedLoop, conditions: Sequence[Value]) -> list[Array]:
+def appending_trips(loop: TracedLoop, conditions: Values) -> list[Array]:
     """For each condition of the body, the trips on which it holds."""
     assert loop.count is not None and loop.count.constant is not None
     varying = [x for x in conditions if x.constant is None]

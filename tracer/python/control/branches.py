@@ -7,10 +7,8 @@ import functools
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from zymase.ir import ops
+from zymase.ir import Binding, Value, ZymaseError, ops
 from zymase.ir.builder import Closure
-from zymase.ir.core import Binding, Value
-from zymase.ir.errors import ZymaseError
 from zymase.tracer.arrays import conversion
 from zymase.tracer.arrays.array import Contents, Kind, Storage, TracedArray
 from zymase.tracer.objects.places import UNSET, Element, Item, Place, Variable, Whole, variables_of

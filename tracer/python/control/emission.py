@@ -9,14 +9,12 @@ from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from itertools import compress
 
-from zymase.ir import ops
+from zymase.ir import Array, Binding, Value, Values, ops, types_of
 from zymase.ir.analysis.activity import dependent_results
 from zymase.ir.analysis.effects import without_effects
 from zymase.ir.analysis.uses import used_parameters
 from zymase.ir.builder import Closure, build, inline
-from zymase.ir.core import Binding, Value, types_of
 from zymase.ir.passes.dead_code import remove_dead_code
-from zymase.ir.types import Array
 from zymase.tracer.arrays.conversion import known_value
 from zymase.tracer.state.bounds import bounds
 from zymase.tracer.state.trace import current_region
@@ -50,7 +48,7 @@ class TracedLoop:
     """
 
     body: Closure
-    state: Sequence[Value]
+    state: Values
     count: Value | None
     flag: int | None
 
@@ -68,7 +66,7 @@ class TracedLoop:
                     result.binding, current_region().sources[result] = source.binding, source
         return results
 
-    def collected_ahead(self, values: Sequence[Value]) -> list[Array] | None:
+    def collected_ahead(self, values: Values) -> list[Array] | None:
         """What these values of the body are on each trip, unless that depends on data."""
         function, size = self.body.function, len(self.state)
         body = self.body._replace(function=function.returning([*function.results[:size], *values]))
@@ -114,7 +112,7 @@ class TracedLoop:
     def _operands(self) -> list[Value]:
         return [*self.state, *self.body.captured, *([] if self.count is None else [self.count])]
 
-    def _step(self, rows: Sequence[Array | None], given: Sequence[Value]) -> Step:
+    def _step(self, rows: Sequence[Array | None], given: Values) -> Step:
         size = len(self.state)
         captured = given[size : size + len(self.body.captured)]
         tables = [None if table is None else ops.constant(table) for table in rows]
@@ -126,7 +124,7 @@ class TracedLoop:
 
         return step
 
-    def _while(self, limit: Value | None, given: Sequence[Value]) -> list[Value]:
+    def _while(self, limit: Value | None, given: Values) -> list[Value]:
         """The number of trips made, then the final state."""
         flag, step = self.flag, self._step([], given)
         assert flag is not None

@@ -12,9 +12,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from zymase.ir import ops
-from zymase.ir.core import Value
-from zymase.ir.types import PREDICATE, TensorType
+from zymase.ir import PREDICATE, TensorType, Value, ops
 from zymase.tracer.arrays import conversion
 from zymase.tracer.arrays.array import Kind, TracedArray
 from zymase.tracer.arrays.layout import Strides

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any, NoReturn
 
-from zymase.ir.core import Binding, Value
+from zymase.ir import Binding, Value
 from zymase.tracer.arrays import conversion
 from zymase.tracer.python.control.forms import Undefined
 from zymase.tracer.state.bounds import affine

@@ -16,9 +16,7 @@ import itertools
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from zymase.ir import ops
-from zymase.ir.core import Value
-from zymase.ir.types import COUNTER, TensorType
+from zymase.ir import COUNTER, TensorType, Value, Values, ops
 from zymase.tracer.arrays.array import Storage, TracedArray
 from zymase.tracer.python.control import aliases
 from zymase.tracer.python.control.forms import Joiner
@@ -37,7 +35,7 @@ class Identities:
         joiner: Joiner,
         entries: Sequence[Any],
         placeholders: Sequence[TracedArray],
-        parameters: Sequence[Value],
+        parameters: Values,
         exits: Sequence[Any],
         assumed: Identities | None,
     ) -> None:
@@ -145,7 +143,7 @@ class Identities:
         has_views = any(x.steps for n in self._used for x in self._older[n])
         return not has_views and not any(map(self._is_vague, self._used))
 
-    def link(self, placeholders: Sequence[TracedArray], state: Sequence[Value]) -> None:
+    def link(self, placeholders: Sequence[TracedArray], state: Values) -> None:
         """Make each placeholder an alias of the older array or the placeholder that it is."""
         tags = {n: tag for n, tag in zip(self._slots, state, strict=True) if n in self._used}
         sharing = self._sharing()
@@ -168,7 +166,7 @@ class Identities:
         tags = [ops.index_constant(self._tag_of(self._entries[n])) for n in self._slots]
         return [*tags, *(self._origins[k].value for k in self._kept)]
 
-    def next_state(self, trip: Value, state: Sequence[Value]) -> list[Value]:
+    def next_state(self, trip: Value, state: Values) -> list[Value]:
         tags = dict(zip(self._slots, state, strict=False))
         made = list(dict.fromkeys(x.storage for n in self._slots for x, _ in self._sources[n]))
         after = []
@@ -192,7 +190,7 @@ class Identities:
         return [*after, *self._gathered(state[len(tags) :], tags, dropped)]
 
     def _gathered(
-        self, kept: Sequence[Value], tags: Mapping[int, Value], contents: Mapping[int, Value]
+        self, kept: Values, tags: Mapping[int, Value], contents: Mapping[int, Value]
     ) -> list[Value]:
         """The kept origins, each replaced by the contents of a slot that is it."""
         values = []
@@ -227,7 +225,7 @@ class Identities:
         return {n: ops.index_constant(tag) for n, (_, tag) in tags.items()}
 
     def resolve(
-        self, finals: list[TracedArray], state: Sequence[Value], trips: int | None, surely_ran: bool
+        self, finals: list[TracedArray], state: Values, trips: int | None, surely_ran: bool
     ) -> None:
         """Write back to the older arrays, and make each of `finals` the array that it is."""
         carried = dict(zip(self._slots, state, strict=False))

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from zymase.ir.core import Binding
+from zymase.ir import Binding
 from zymase.tracer.arrays import conversion, registry
 from zymase.tracer.arrays.array import Kind, TracedArray
 from zymase.tracer.arrays.constants import from_constant

@@ -10,9 +10,7 @@ import types
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self
 
-from zymase.ir import strict
-from zymase.ir.core import Binding, Value
-from zymase.ir.errors import TraceError
+from zymase.ir import Binding, TraceError, Value, strict
 from zymase.ir.source_lines import Located
 from zymase.tracer.arrays import conversion
 from zymase.tracer.arrays.array import Kind, TracedArray

@@ -10,10 +10,8 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from zymase.ir import ops
+from zymase.ir import COUNTER, Binding, Value, ops
 from zymase.ir.builder import Closure
-from zymase.ir.core import Binding, Value
-from zymase.ir.types import COUNTER
 from zymase.tracer.arrays import conversion
 from zymase.tracer.arrays.array import Contents, Kind, TracedArray
 from zymase.tracer.objects.containers import Snapshot

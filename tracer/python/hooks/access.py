@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from zymase.ir.core import Binding
+from zymase.ir import Binding
 from zymase.tracer.arrays import conversion, dispatch, opaque
 from zymase.tracer.objects.places import (
     UNSET,

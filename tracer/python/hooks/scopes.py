@@ -7,7 +7,7 @@ import importlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from zymase.ir.errors import TraceError
+from zymase.ir import TraceError
 from zymase.tracer.objects.places import Entry, variables_of
 from zymase.tracer.state.trace import active_region
 from zymase.tracer.user_code import is_library

@@ -7,9 +7,7 @@ import re
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
-from zymase.ir import ops
-from zymase.ir.core import Binding, Value
-from zymase.ir.types import Array
+from zymase.ir import Array, Binding, Value, ops
 from zymase.tracer.arrays import conversion
 from zymase.tracer.arrays.array import TracedArray, as_kind
 from zymase.tracer.objects import containers, tree

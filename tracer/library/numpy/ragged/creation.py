@@ -8,9 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from zymase.ir import ops
-from zymase.ir.core import Binding
-from zymase.ir.types import INDEX
+from zymase.ir import INDEX, Binding, ops
 from zymase.tracer.arrays import conversion, dispatch
 from zymase.tracer.arrays.array import TracedArray
 from zymase.tracer.arrays.constants import supported

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from zymase.ir import ops
-from zymase.ir.core import Value
+from zymase.ir import Value, Values, ops
 from zymase.ir.ops.matrices import identity_like
 from zymase.tracer.arrays import conversion
 from zymase.tracer.arrays.array import TracedArray
@@ -58,7 +57,7 @@ def _product(
         for x, names in zip(factors, labels, strict=True)
     ]
 
-    def product(parts: Sequence[Value]) -> Value:
+    def product(parts: Values) -> Value:
         return conversion.value_of(multiply(*map(TracedArray, parts)))
 
     def step(chunk: chunks.Chunk, so_far: Value) -> list[Value]:

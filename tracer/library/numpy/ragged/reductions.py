@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from zymase.ir import ops
-from zymase.ir.core import Value
+from zymase.ir import Value, ops
 from zymase.tracer.arrays import conversion, dispatch
 from zymase.tracer.arrays.array import TracedArray
 from zymase.tracer.arrays.ragged import chunks

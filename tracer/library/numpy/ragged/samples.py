@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from zymase.ir import ops
-from zymase.ir.core import Binding
+from zymase.ir import Binding, ops
 from zymase.tracer.arrays.array import TracedArray
 from zymase.tracer.arrays.ragged.alignment import Mismatch, conformed
 from zymase.tracer.arrays.ragged.array import RaggedArray, handles, lifted

@@ -9,8 +9,7 @@ import numpy as np
 import scipy.linalg
 from numpy.linalg import LinAlgError
 
-from zymase.ir import ops
-from zymase.ir.core import Value
+from zymase.ir import Value, ops
 from zymase.tracer.arrays.array import TracedArray
 from zymase.tracer.arrays.conversion import integers, value_of
 from zymase.tracer.arrays.dispatch import implements

@@ -10,8 +10,7 @@ import numpy as np
 import scipy.linalg
 from numpy.linalg import LinAlgError
 
-from zymase.ir import ops
-from zymase.ir.core import Value
+from zymase.ir import DType, Value, ops
 from zymase.ir.ops.determinant import Det
 from zymase.ir.ops.factorizations import LUFactors
 from zymase.ir.ops.matrices import (
@@ -23,7 +22,6 @@ from zymase.ir.ops.matrices import (
     per_row,
     triangle,
 )
-from zymase.ir.types import DType
 from zymase.tracer.arrays.array import TracedArray, result
 from zymase.tracer.arrays.conversion import asarray, contents, value_of
 from zymase.tracer.arrays.dispatch import implements, unsupported
