@@ -1,4 +1,4 @@
-"""Which values depend on which parameters, and which can carry a derivative to a result."""
+"""Activity analysis: which values depend on given parameters, and which carry a derivative."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Running a function again without doing again what it does."""
+"""Stripping checks and output from a function, so that a derivative can run it a second time."""
 
 from __future__ import annotations
 

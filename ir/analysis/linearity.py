@@ -39,7 +39,7 @@ def require_linear(function: Function, parameters: Flags, problem: str) -> None:
 
 
 def is_plainly_linear(function: Function, parameters: Flags) -> bool:
-    """Whether it is, by ops that have rules of their own, and can be run again unnoticed."""
+    """Whether the function is linear in the flagged parameters, and can safely be run twice."""
     return not any(each.op.is_ordered for each in function.walk()) and not any(
         each.op.regions or _is_curved(each.op, flags)
         for each, flags in _touched(function, parameters)

@@ -1,4 +1,4 @@
-"""How much memory a function's values take at once."""
+"""Estimating a function's peak memory from the live ranges of its values."""
 
 from __future__ import annotations
 
@@ -9,7 +9,9 @@ from zymase.ir import Function, Value
 
 
 def peak_bytes(function: Function, stored: Collection[Value]) -> int:
-    """The most that the `stored` values take. Any other cheap one keeps its operands alive."""
+    """The peak size of the `stored` values. Other cheap values are taken to be fused into their
+    readers.
+    """
     count = len(function.instructions)
     last_read = dict.fromkeys(function.results, count)
     changes = [0] * (count + 2)

@@ -1,4 +1,7 @@
-"""Parts of a tensor: windows, diagonals or both. The rewrites see through them, unlike a gather."""
+"""Describing a sub-tensor as a strided window, a diagonal or both.
+
+A part is extracted with slices and reshapes. Rewrites can see through those, unlike a gather.
+"""
 
 from __future__ import annotations
 
@@ -34,6 +37,7 @@ def renumbered(part: Part) -> Part:
 
 
 def hull(first: Part, second: Part) -> Part:
+    """The smallest part that contains both."""
     if first == second:
         return first
     spans = [
@@ -86,7 +90,7 @@ def _as_part(shape: Shape, positions: Array) -> tuple[Part, list[int]] | None:
 
 
 def picked(x: Value, positions: Array) -> Value:
-    """`x.ravel()[positions]`."""
+    """Emit `x.ravel()[positions]`, as slices if the positions form a part and else as a gather."""
     if not positions.size:
         return ops.zeros(x.type.with_shape(positions.shape))
     if (found := _as_part(x.shape, positions.ravel())) is None:

@@ -1,4 +1,7 @@
-"""Functions that treat the rows of an argument one by one, as a network does a batch of points."""
+"""Row independence: finding the values whose row `i` depends only on row `i` of an argument.
+
+A network applied to a batch of points has it, so one seed differentiates all the points at once.
+"""
 
 from __future__ import annotations
 
@@ -14,7 +17,7 @@ row only, or None if it mixes them."""
 
 
 def row_axes(function: Function, given: Mapping[int, int | None]) -> Rows:
-    """`given` has the axes of some parameters, by their positions."""
+    """The row axis of each value, `given` those of some parameters by position."""
     key = (row_axes, *given.items())
     if key not in function.memo:
         rows: Rows = {function.parameters[n]: axis for n, axis in given.items()}
@@ -53,7 +56,9 @@ def _through(instruction: Instruction, own: Mapping[int, int | None]) -> Rows:
 def _through_derivative(
     op: ops.Derivative, results: Values, own: Mapping[int, int | None]
 ) -> Rows | None:
-    """A tangent has the rows of its primal. So has the gradient of a sum over rows."""
+    """Row axes of a derivative op's results. A tangent keeps its primal's, as does the gradient of
+    a sum over rows.
+    """
     slots, given = op.operand_slots, dict[int, int | None]()
     is_reverse = isinstance(op, ops.AutoDiff)
     for n, axis in own.items():

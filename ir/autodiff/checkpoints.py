@@ -1,4 +1,4 @@
-"""Schedules for reversing a loop, which trade memory for trips made again."""
+"""Checkpointing schedules for reversing a loop, which trade memory for recomputation."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _START = index_constant(0)
 
 @dataclass
 class Taped:
-    """Stores what every trip needs."""
+    """No checkpoints: the forward loop stores all that each trip's adjoint reads."""
 
     loop: LoopAdjoint
     bound: int
@@ -78,7 +78,7 @@ def _load(slots: Values, position: Value) -> list[Value]:
 
 
 class EverySegment(_Segmented):
-    """Has a slot for the state at the start of each segment. Makes each trip twice."""
+    """Checkpoints the state at the start of each segment, so each trip is run twice."""
 
     @property
     def record_types(self) -> list[TensorType]:

@@ -41,7 +41,7 @@ def _only(function: Function, start: int, flags: Flags) -> list[bool]:
 
 
 def _applied(rule: Function, before: Values, seeds: Tangents, after: Values) -> forward.Dual:
-    """The results of a rule, and the same as tangents that are dead where only dead seeds reach."""
+    """Run a rule on `seeds`. Return its results, and those as tangents that keep the seeds' masks."""
     pairs = zip(seeds, rule.parameter_types[len(before) :], strict=False)
     arguments = [*before, *(value_of(*pair) for pair in pairs), *after]
     values = inline(rule, arguments)
@@ -54,7 +54,9 @@ def _applied(rule: Function, before: Values, seeds: Tangents, after: Values) -> 
 
 
 def _transposed(function: Function, before: Values, after: Values, seeds: Tangents) -> Tangents:
-    """`function` is linear in the parameters between those given."""
+    """Apply the transpose of `function`, which is linear in the parameters between `before` and
+    `after`.
+    """
     linear = function.parameters[len(before) : len(function.parameters) - len(after)]
     wanted = _only(function, len(before), [x.type.inexact for x in linear])
     arguments = [*before, *_zeros(linear), *after]

@@ -1,4 +1,4 @@
-"""The three things to do with a run of a loop's trips: make them, tape them, and reverse them."""
+"""The building blocks of a loop's adjoint: run a range of trips, tape them, and reverse them."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Choosing what a reverse sweep stores: the fewest bytes from which it can get what it reads."""
+"""Choosing which values a reverse sweep stores, and which it recomputes."""
 
 from __future__ import annotations
 

@@ -143,7 +143,7 @@ def _sweep(
 
 
 def _recording(function: Function, augmented: dict[Value, Augmented], needed: Values) -> Function:
-    """`function` with its regions augmented, returning the `needed` values after its results."""
+    """The forward pass: `function` with its regions taping, and with `needed` after its results."""
     instructions = [
         each._replace(results=(*each.results, *augmented[each.results[0]].records))
         if each.results and each.results[0] in augmented

@@ -1,4 +1,4 @@
-"""Getting a loop's state back while reversing it, from what each trip overwrote."""
+"""Undo logs: a loop tapes the windows that each trip overwrites, and not the whole array."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Functions that come with their own derivatives. These hold structure only, as loops do."""
+"""Ops for functions with custom derivative rules. `autodiff.custom_rules` applies the rules."""
 
 from __future__ import annotations
 
@@ -13,7 +13,9 @@ from zymase.ir.source_lines import at_line
 
 
 def no_derivative(problem: str, location: Location | None = None) -> ActivityError:
-    """By default, it names the line that is being differentiated."""
+    """The error for a missing derivative. By default it names the line that is being
+    differentiated.
+    """
     return ActivityError(at_line(problem, location or current_builder().location))
 
 

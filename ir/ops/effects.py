@@ -1,4 +1,4 @@
-"""Ops that are run for what they do."""
+"""Ops that are run for their side effects: checks and output."""
 
 from __future__ import annotations
 

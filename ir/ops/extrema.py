@@ -1,4 +1,4 @@
-"""Scatters that keep the greatest or the least of what meets at a point."""
+"""Scatters that combine their updates by maximum or minimum."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Python that runs, on the host, while the program does."""
+"""Ops that call back into Python while the program runs."""
 
 from __future__ import annotations
 

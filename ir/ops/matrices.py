@@ -1,4 +1,4 @@
-"""What the ops on stacks of matrices share. The last two axes are the matrix."""
+"""Helpers for ops on stacks of matrices, whose last two axes are the matrix."""
 
 from __future__ import annotations
 
@@ -64,7 +64,7 @@ def hermitian_from(a: Value, lower: bool) -> Value:
 
 
 def real_part(a: Value) -> Value:
-    """In the dtype of `a`."""
+    """The real part of `a`, in the dtype of `a`."""
     return ops.convert(ops.real(a), a.dtype)
 
 

@@ -1,4 +1,6 @@
-"""Linear systems. A solve takes its matrix beside the factors, and is differentiated in it."""
+"""Linear solves. A solve takes the matrix as well as its factors, and is differentiated in the
+matrix.
+"""
 
 from __future__ import annotations
 

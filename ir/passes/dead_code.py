@@ -1,4 +1,4 @@
-"""Dropping what nothing reads: instructions, results of branches, loop state and invariants."""
+"""Dead code elimination, which also drops unused results of branches, loop state and invariants."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ class _Narrowed(NamedTuple):
 
 
 def remove_dead_code(function: Function) -> Function:
-    """The signature stays as it is."""
+    """Drop what no result or effect depends on. The signature stays as it is."""
     live = set(function.results)
     kept: list[Instruction] = []
     reshaped = False

@@ -1,6 +1,6 @@
-"""Once nothing more will be differentiated, rules are dropped and callbacks report their failures.
+"""Cleaning up after the last derivative: dropping custom rules, and adding the checks of callbacks.
 
-A derivative may run code again without its checks, so those of callbacks cannot come earlier.
+A derivative may rerun code without its checks, so those of callbacks cannot be added earlier.
 """
 
 from __future__ import annotations

@@ -1,6 +1,6 @@
-"""Of a product, a reduction or an elementwise result, only the part that is read is computed.
+"""Narrowing products, reductions and elementwise ops to the part of their result that is read.
 
-The elements of that part come from the same arithmetic as before.
+The arithmetic for each element of that part is unchanged.
 """
 
 from __future__ import annotations

@@ -34,7 +34,9 @@ _FIRST = 2**31 - 1
 
 
 def trap_nans(function: Function) -> Function:
-    """`function` has no enzyme ops left, so its derivative code is watched like the rest."""
+    """Add the tracking and the final check. Run after differentiation, it covers derivative code
+    too.
+    """
     tracker = _Tracker()
 
     def body(*arguments: Value) -> list[Value]:

@@ -60,7 +60,7 @@ def import_call(
 def import_function(
     fn: Callable[..., Any], examples: Sequence[Any], name: str, x64: bool
 ) -> tuple[Function, Any]:
-    """Also gives the shapes of what `fn` returns, in its containers."""
+    """Lower `fn` with jax and read it in. Also return the shapes of its results, as a pytree."""
     marker = _Marker(name, x64)
     with jax.enable_x64(x64):
         jaxpr, shapes = jax.make_jaxpr(fn, return_shape=True)(*examples)
@@ -163,7 +163,7 @@ class _Rule:
         return self._made[pushes, active]
 
     def _derive(self, pushes: bool, active: tuple[bool, ...], *operands: Any) -> Any:
-        """Only in the active arguments: a rule may have no derivative in the others."""
+        """Differentiate in the active arguments only, since a rule may not cover the others."""
         arguments, seeds = operands[: len(active)], operands[len(active) :]
         varied = tuple(itertools.compress(arguments, active))
 

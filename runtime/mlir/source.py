@@ -1,7 +1,4 @@
-"""From a file's bytes to a module in jaxlib's MLIR, in which each op's location is its line.
-
-jaxlib has no enzyme dialect, so the enzyme ops are first respelled in MLIR's generic form.
-"""
+"""Parsing a file's bytes with jaxlib's MLIR, so that each op's location is its line in the file."""
 
 from __future__ import annotations
 

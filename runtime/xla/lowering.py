@@ -21,7 +21,7 @@ _EMBEDDED_CONSTANT = 4096
 
 
 def lower_function(function: Function) -> Lowered:
-    """For a function without checks or enzyme ops."""
+    """Make a function that jax can trace. `function` must have no checks or enzyme ops."""
     everything = list(function.walk())
     regions = [function, *(region for each in everything for region in each.op.regions)]
     large = {

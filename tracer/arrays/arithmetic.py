@@ -1,4 +1,6 @@
-"""What an operator does: NumPy's arithmetic, or Python's if all operands are Python numbers."""
+"""Python's operators on traced values: NumPy's rules, or Python's if all operands are Python
+numbers.
+"""
 
 from __future__ import annotations
 
@@ -82,7 +84,9 @@ def _unchanged_integer(ufunc: np.ufunc, numbers: list[TracedArray]) -> TracedArr
 
 
 def _may_grow(ufunc: np.ufunc, numbers: list[TracedArray]) -> bool:
-    """Steps of less than 2**32 would take billions of trips to overflow, and go unchecked."""
+    """Whether to check for overflow. Steps below 2**32 would need billions of trips, and are let
+    through.
+    """
     if ufunc in (np.add, np.subtract):
         return all(max(map(abs, bounds(x.value))) >= 2**32 for x in numbers)
     return ufunc in _GROWING

@@ -1,4 +1,4 @@
-"""The array that traced code sees."""
+"""The array that traced code sees, and the storage that it shares with its views."""
 
 from __future__ import annotations
 
@@ -47,6 +47,8 @@ class Alias(NamedTuple):
 
 
 class Storage:
+    """The memory of an array and its views. A write rebinds it to a new SSA value."""
+
     __slots__ = ("held", "birthplace", "aliases", "reads")
 
     def __init__(self, value: Value) -> None:

@@ -1,4 +1,4 @@
-"""Into traced arrays and, where the contents can be had while tracing, out of them."""
+"""Converting the user's values to traced arrays, and traced arrays to known contents."""
 
 from __future__ import annotations
 

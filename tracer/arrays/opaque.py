@@ -37,7 +37,9 @@ def untraced() -> Iterator[None]:
 def call_with_contents(
     function: Any, arguments: tuple[Any, ...], options: Mapping[str, Any]
 ) -> Any:
-    """What the function writes to its arguments is kept, and its arrays come back traced."""
+    """Call `function` on plain copies of known arguments. Its writes are kept, and its results
+    traced.
+    """
     purpose = f"an argument of {public_name(function)}, which is not traced"
     lent: dict[int, tuple[Any, Array, Array]] = {}
 
@@ -77,7 +79,9 @@ def call_with_contents(
 def call_outside_trace(
     function: Any, arguments: tuple[Any, ...], options: Mapping[str, Any]
 ) -> Any:
-    """An array of constants may outlive its trace, in a cache say. It can still be read."""
+    """Call `function` on arrays whose trace has ended. That works for constants, as a cache may
+    hold.
+    """
     return function(*mapped(settled, arguments), **mapped(settled, dict(options)))
 
 

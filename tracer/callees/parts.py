@@ -70,7 +70,7 @@ def current_depth() -> Depth:
 
 
 def for_rules(arguments: Values, depth: Depth) -> Values:
-    """The arguments as a rule sees them: past the traced order, a derivative must not go on."""
+    """Mark a rule's arguments so that a derivative past the traced order is an error."""
     if depth.order > 1 or not _exporting.get():
         return arguments
     problem = f"once exported, a custom rule has derivatives only to order {EXPORTED_ORDER}"
@@ -81,7 +81,9 @@ def for_rules(arguments: Values, depth: Depth) -> Values:
 def record(
     name: str, depth: Depth, types: Sequence[TensorType], body: Callable[..., Values]
 ) -> Closure:
-    """Trace `body` on parameters of these types. Only one part runs, so none may leave values."""
+    """Trace `body` as one region of a rule op. Only one of those runs, so it may not write traced
+    values out.
+    """
     with _Part(depth) as region:
         results = body(*region.parameters(types))
         changes = region.undo()

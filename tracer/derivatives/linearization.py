@@ -25,7 +25,7 @@ def bad_activity(message: str) -> ActivityError:
 
 @dataclass(frozen=True)
 class Arrays:
-    """A tree, taken apart."""
+    """A flattened tree whose leaves are traced arrays."""
 
     structure: tree.Structure
     leaves: list[TracedArray]
@@ -74,7 +74,7 @@ class Signature:
     positions: tuple[int, ...]
 
     def quiet(self) -> Signature:
-        """For a derivative beside the run of the function that has its effects."""
+        """The callee without effects, for a derivative taken beside a run that has them."""
         return Signature(without_effects(self.function), self.positions)
 
     def apply(
@@ -165,7 +165,7 @@ class Linearization:
         keep: Collection[int] = (),
         **options: Any,
     ) -> tuple[dict[int, Value], dict[int, Value]]:
-        """`Signature.apply`, as the one run of the function: its side effects take place."""
+        """Emit the derivative op as the function's one run, so that its side effects take place."""
         side = range(self.callee.result_count, len(self.signature.function.results))
         kept, derived = self.signature.apply(
             forward, self.operands, seeds, wanted, {*keep, *side}, **options

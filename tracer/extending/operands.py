@@ -90,7 +90,7 @@ def held_by(structure: tree.Structure, nodes: Sequence[Any]) -> list[Any]:
 
 
 def taken_apart(x: Any, to_keep: bool = False) -> Arrays:
-    """What is `to_keep` for later has its closures opened, and objects from outside left whole."""
+    """Flatten `x`. With `to_keep`, closures are opened too, and outside objects are left whole."""
     flat = _Places(to_keep)
     return Arrays(flat.add(x), [conversion.asarray(leaf) for leaf in flat.leaves])
 

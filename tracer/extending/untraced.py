@@ -1,4 +1,4 @@
-"""The user's functions that are not traced, and so read the caller's arrays rather than ours."""
+"""Guarding the user's functions that run untraced, and so see the caller's arrays and not ours."""
 
 from __future__ import annotations
 

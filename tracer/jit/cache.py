@@ -35,7 +35,9 @@ class CacheInfo(NamedTuple):
 
 
 class Cache:
-    """What is called is walked like an argument, so one cache serves all objects of a class."""
+    """The traces by signature. The callable is walked like an argument, so objects of a class share
+    them.
+    """
 
     def __init__(self, name: str, options: Options = DEFAULTS, warns: bool = True) -> None:
         self._name, self._options, self._warns = name, options, warns

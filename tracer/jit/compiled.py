@@ -60,7 +60,7 @@ def _caller(cache: Cache, target: Any) -> Callable[..., Any]:
 
 
 def showing_users_frames(function: Callable[P, R_co]) -> Callable[P, R_co]:
-    """For a public function that traces: its errors leave it as those of a compiled one do."""
+    """Decorate a public function that traces, so that its tracebacks show only the user's frames."""
 
     @functools.wraps(function)
     def guarded(*args: P.args, **kwargs: P.kwargs) -> R_co:
@@ -124,9 +124,9 @@ def require_callable(fn: Any, taker: str) -> None:
 
 
 def _remembered(make: Callable[..., T]) -> Callable[..., T]:
-    """For the latest few functions, since each keeps its closure's arrays alive.
+    """Cache `make` for the latest few functions, each of which keeps its closure's arrays alive.
 
-    Those asked for while tracing need no traces of their own, and must not push out the others.
+    Calls made while tracing bypass the cache, so that they do not evict the others.
     """
     cached = functools.lru_cache(maxsize=MAX_TRANSFORMED, typed=True)(make)
     return lambda *key: (cached if active_region.get() is None else make)(*key)
@@ -163,7 +163,7 @@ def _transformed_function(transform: Callable[..., Any], fn: Any, *options: Hash
 
 
 def _family(fn: Any) -> Any:
-    """Objects of one class share their traces, since they are walked."""
+    """The key under which callables share a cache. Objects of one class do, since they are walked."""
     if type(fn) in (types.FunctionType, types.BuiltinFunctionType, np.ufunc, type(np.sum)):
         return fn
     return _family(fn.func) if type(fn) is functools.partial else getattr(fn, "__func__", type(fn))

@@ -125,7 +125,7 @@ def _call_native(function: Any, /, *arguments: Any, **options: Any) -> Any:
 
 
 def _call_memoized(function: Any, arguments: Any, options: Any) -> Any:
-    """What it remembers must not be traced."""
+    """Call a cached function untraced, so that its cache never holds a traced value."""
     arguments, options = opaque.known((arguments, options), "an argument of a memoised function")
     with opaque.untraced():
         remembered = function(*arguments, **options)

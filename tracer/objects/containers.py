@@ -28,7 +28,9 @@ class Walked:
 
 
 class Container:
-    """`keys` is whatever is needed, beside the parts, to make the container again."""
+    """How one class is taken apart into `keys` and parts. The keys are all else needed to rebuild
+    it.
+    """
 
     mutable = False
 
@@ -46,11 +48,11 @@ class Container:
         return None
 
     def make(self, keys: Any, parts: list[Any]) -> Any:
-        """For immutable containers."""
+        """Build an immutable container."""
         raise NotImplementedError
 
     def blank(self, keys: Any) -> Any:
-        """For mutable ones, which may be among their own parts."""
+        """Make an empty mutable container. It is filled afterwards, since it may contain itself."""
         raise NotImplementedError
 
     def fill(self, x: Any, keys: Any, parts: list[Any]) -> None:

@@ -1,4 +1,4 @@
-"""Places that traced code can assign to, read and written in one way."""
+"""Places: variables, attributes and items, behind one interface for reading and assigning."""
 
 from __future__ import annotations
 

@@ -1,7 +1,7 @@
-"""Counters and logs outside the arguments, which a function changes on every call.
+"""Handling counters and logs that a function changes outside its arguments on every call.
 
-A trace that is guarded on what they hold serves one call. So the next trace is made with a
-stand-in in each such place: an input for a number, and for a list one that can only grow.
+A trace that is guarded on their values serves one call. So the next trace puts a stand-in in each
+such place: an input for a number, and an append-only list for a list.
 """
 
 from __future__ import annotations

@@ -23,9 +23,10 @@ Recipe: TypeAlias = Callable[[Sequence[Array], Sequence[Any]], Any]
 
 
 class Outcome:
-    """Made at the end of a trace.
+    """The recipe for turning a program's outputs into the result and the side effects of a call.
 
-    `before` is what the copies of the arguments' objects held, and `changes` are those outside.
+    `before` is what the copies of the arguments' objects held, and `changes` are the writes
+    outside.
     """
 
     def __init__(
@@ -83,7 +84,7 @@ class Outcome:
         return len(self.values) - 1
 
     def _recipe(self, array: TracedArray, owner: int | None, shared: bool) -> Recipe:
-        """A view of an input, or of something else that is returned, is a view for the caller."""
+        """How to deliver one array. A view of an input or of another result is returned as a view."""
         steps, finish = array.steps, _FINISHES[array.kind]
         if not shared and (owner is None or array.kind is not Kind.ARRAY):
             index = self._output(array.value)

@@ -1,4 +1,4 @@
-"""One trace of a function, and all that it takes to stand in for a call of the function."""
+"""A `Program`: one trace of a function, with its guards, its inputs and its outcome."""
 
 from __future__ import annotations
 
@@ -48,9 +48,9 @@ def trace_call(
     overlaps: tuple[Overlap, ...] = (),
     changing: Sequence[Place] = (),
 ) -> Program:
-    """A program that serves many calls if there is one, and else one with more guards.
+    """Trace a call. If that is refused, try again with conditions specialised and guarded.
 
-    `changing` is what an earlier program of the function had under that name.
+    `changing` lists the places that an earlier trace of the function changed.
     """
     trace = Trace()
     try:
@@ -79,7 +79,7 @@ def _note_unwalked(guards: Guards, flat: tree.Flat) -> None:
 
 
 class Program:
-    """`structure` and `flat` are from `flatten_call`."""
+    """The trace of one call, whose `structure` and `flat` come from `flatten_call`."""
 
     def __init__(
         self,
@@ -136,7 +136,9 @@ class Program:
         return not (self.outcome.writes or self._pinned or self._draws or self._also_reached)
 
     def _reached(self, nodes: list[Any]) -> list[tuple[int, int]]:
-        """The objects among the arguments that the function has another way to."""
+        """The objects among the arguments that the function also reaches through a global or a
+        closure.
+        """
         return [(n, id(node)) for n, node in enumerate(nodes) if self.guards.is_outside(node)]
 
     def changed_number(self, leaves: Sequence[Any]) -> int | None:

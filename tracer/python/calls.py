@@ -34,7 +34,7 @@ def call(function: Any, /, *arguments: Any, **options: Any) -> Any:
 
 
 def resolve(function: Any) -> Any:
-    """What does for traced code what `function` does for plain code."""
+    """What rewritten code calls in place of `function`: its rewritten form, or a stand-in."""
     region, kind = active_region.get(), type(function)
     if region is None or conversion.is_traced(function):
         return function

@@ -21,7 +21,9 @@ _INERT = frozenset({int, float, bool, str, tuple, type(None), types.ModuleType, 
 
 
 def load(x: Any, is_new: bool = False) -> Any:
-    """What rewritten code gets for `x`. It never holds a real array, which a write would miss."""
+    """What rewritten code gets when it reads `x`. A real array becomes a traced one, so writes are
+    seen.
+    """
     kind = type(x)
     if kind in _INERT or kind is TracedArray:
         return x

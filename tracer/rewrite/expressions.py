@@ -52,7 +52,9 @@ def _can_defer(*nodes: ast.expr) -> bool:
 
 
 def _is_loop(node: ast.ListComp | ast.GeneratorExp) -> bool:
-    """A lambda would see the last item, and not its own."""
+    """Whether a comprehension can become a loop. Not with a lambda in it, which would see only the
+    last item.
+    """
     return _can_defer(node) and not any(isinstance(each, ast.Lambda) for each in ast.walk(node))
 
 

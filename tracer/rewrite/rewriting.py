@@ -37,7 +37,7 @@ def _rewritten_code(code: types.CodeType, namespace: dict[str, Any]) -> types.Co
 
 
 def rewritten(function: types.FunctionType) -> types.FunctionType | None:
-    """None if the function has no source."""
+    """A copy of `function` whose code calls the hooks. None if it has no source."""
     old = function.__code__
     if is_rewritten(function):
         return function

@@ -1,4 +1,4 @@
-"""Errors that NumPy would raise, where they depend on the data."""
+"""Raising NumPy's errors at run time, where they depend on the data."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What a trace read besides its arguments. It is used again only while all of that still holds."""
+"""Guards: conditions on what a trace read besides its arguments. It is reused only while they hold."""
 
 from __future__ import annotations
 
@@ -69,7 +69,9 @@ def _getter(place: Place) -> Callable[[], Any]:
 
 
 class Captured:
-    """An input that the function reached without being passed it. It is fetched for each call."""
+    """An array that the function reads from a global or a closure. It is fetched anew for each
+    call.
+    """
 
     def __init__(self, data: Array, place: Place) -> None:
         self.places = [place]
@@ -78,7 +80,7 @@ class Captured:
         self._pinned: bytes | None = None
 
     def pin(self, data: Array) -> None:
-        """The trace depends on the contents too."""
+        """Make the trace depend on the array's contents, and not only on its type."""
         if self._pinned is None:
             self._pinned = _bytes(data)
 
@@ -102,7 +104,9 @@ def _items(collection: Any) -> list[Any]:
 
 
 def _still_holds(collection: Any, items: list[Any]) -> bool:
-    """An item that is unset has a guard of its own."""
+    """Whether a collection has the same items. An `UNSET` item is skipped: it has a guard of its
+    own.
+    """
     now = _items(collection)
     return len(now) == len(items) and (
         all(map(operator.is_, now, items))
@@ -126,11 +130,11 @@ class Guards:
         self._reads.append((holds, True, what))
 
     def never(self, why: str) -> None:
-        """The trace serves the call that it was made for, and no other."""
+        """Keep the trace from being reused, for this reason."""
         self.require(lambda: False, why)
 
     def pin(self, data: Array) -> None:
-        """If `data` is from outside, the trace depends on its contents."""
+        """Make the trace depend on the contents of `data`, if that is a captured array."""
         if id(data) in self.captured:
             self.captured[id(data)].pin(data)
 
@@ -154,7 +158,7 @@ class Guards:
         self.note(value, place)
 
     def will_write(self, place: Place) -> None:
-        """What a place held before is guarded too. A collection is guarded as a whole already."""
+        """Guard the old value of a place that is written. Items are guarded with their collection."""
         if not isinstance(place, Item | Element | Whole):
             self.watch(place)
 
@@ -182,6 +186,7 @@ class Guards:
                     self.watch(place)
 
     def note(self, value: Any, place: Place) -> None:
+        """Record that `value`, found in `place`, is older than the call, and guard what it holds."""
         if _is_array(value):
             if id(value) in self.captured:
                 self.captured[id(value)].places.append(place)
@@ -226,12 +231,14 @@ class Guards:
         return self._outside.keys()
 
     def reads(self, checked: Sequence[Captured]) -> list[tuple[Callable[[], Any], Any, object]]:
-        """Each getter, what it must give and what it reads, once `checked` are seen to fit."""
+        """The guards as `(getter, expected, subject)`, less those that checking `checked` makes
+        redundant.
+        """
         covered = [each.holds for each in checked if each.has_only_a_signature]
         return [read for read in self._reads if read[0] not in covered]
 
     def broken(self) -> object | None:
-        """What has changed, if anything has."""
+        """The subject of the first guard that fails, or None."""
         for get, expected, what in self._reads:
             if get() is not expected and not same(get(), expected):
                 return what

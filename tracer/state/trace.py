@@ -42,7 +42,9 @@ class InputSource(Protocol):
 
 
 class Trace:
-    """One that `specializes` evaluates each condition that it can, in place of branching on it."""
+    """The state of one trace. If it `specializes`, conditions are evaluated and guarded where they
+    can be.
+    """
 
     inputs: InputSource
 
@@ -109,9 +111,10 @@ MAX_INSTRUCTIONS = 250_000
 
 
 class Region(Builder):
-    """A function or a region being traced. It journals writes to what was there before it.
+    """A function, arm or loop body that is being traced. It journals its writes, so that they can
+    be undone.
 
-    The outermost one works on copies of the arguments, and journals only what is outside them.
+    The outermost one works on copies of the arguments, and journals only writes outside those.
     """
 
     def __init__(self, purpose: Purpose, within: Region | Trace | None = None) -> None:
@@ -183,7 +186,7 @@ class Region(Builder):
         return thing.birthplace is self if is_storage else id(thing) in self._born
 
     def will_write(self, place: Place, subject: object = None) -> None:
-        """`subject` is the object that has the place as an attribute."""
+        """Journal a place before it is written. For an attribute, `subject` is its object."""
         if id(place.owner) in self.trace.entangled or id(subject) in self.trace.entangled:
             raise refusal(
                 "this object may be one of several, depending on a traced branch, loop or index, "
@@ -226,7 +229,9 @@ class Region(Builder):
         self.trace.has_acted = True
 
     def trips(self, what: str) -> list[tuple[int, Value]]:
-        """`repeats` of each enclosing loop, outermost first, for what must be counted ahead."""
+        """The `repeats` of each enclosing loop, outermost first. Refuses `what` unless all are
+        known.
+        """
         for region in self.lineage():
             if region.purpose is not Purpose.FUNCTION and region.repeats is None:
                 raise refusal(f"{what} cannot be part of {region.purpose.value}. Make it before")

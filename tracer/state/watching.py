@@ -1,4 +1,4 @@
-"""Guarding what a function can read, without seeing it run."""
+"""Guarding what a function could read, for code that runs without hooks."""
 
 from __future__ import annotations
 
@@ -52,7 +52,9 @@ def watch_everything(guards: Guards, *roots: Any) -> None:
 def watch_reachable(
     guards: Guards, roots: Sequence[Any], is_fixed: Callable[[str | None], bool]
 ) -> tuple[list[Any], set[str]]:
-    """Gives all that was reached, and the names. The code of fixed modules is not looked into."""
+    """Guard all that `roots` can reach by name. Return the objects and the names. Fixed modules are
+    skipped.
+    """
     names = set(_SPECIAL_METHODS)
     while True:
         count, reached, pending = len(names), {}, list(roots)

@@ -1,1 +1,1 @@
-"""Which elements depend on which, and how to get many derivatives from one direction."""
+"""Sparsity patterns of Jacobians, and the colourings that compress them."""

@@ -1,4 +1,7 @@
-"""Columns that get one colour are seeded together, and their entries can still be told apart."""
+"""Graph colouring for Jacobian compression.
+
+Columns that share no row get one colour and one seed, so a sweep per colour yields all entries.
+"""
 
 from __future__ import annotations
 
@@ -76,9 +79,9 @@ def compress(pattern: Pattern, rows: Array, columns: Array) -> Compression:
 
 
 def long_rows(pattern: Pattern) -> Array:
-    """Flags the rows that are better had one by one in reverse, leaving the others few colours.
+    """Flag the dense rows that should get a reverse sweep each, so that the rest need few colours.
 
-    The longest row that stays is the fewest colours that those can do with.
+    The longest remaining row is a lower bound on the number of colours.
     """
     lengths = np.bincount(pattern.rows, minlength=pattern.shape[0])
     longest_left = np.append(np.sort(lengths)[::-1], 0)

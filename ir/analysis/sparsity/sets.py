@@ -1,4 +1,4 @@
-"""Sets of columns, known by number, so that a tensor's dependencies are a tensor of integers."""
+"""Numbered sets of columns, so that the dependences of a tensor are a tensor of integers."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The derivative calls of all the trips of a loop are siblings, if only their seeds differ."""
+"""Hoisting derivative ops out of loops whose trips differ only in their seeds."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from zymase.ir.passes.dead_code import remove_dead_code
 
 
 def hoist_derivatives(function: Function) -> Function:
-    """Such calls become one wide call before the loop, and each trip reads its row."""
+    """Replace each such op by one wide op before the loop, of which each trip reads its row."""
     loops = (each.op for each in function.walk() if isinstance(each.op, ops.For))
     if not function.contains(ops.Derivative) or not any(
         isinstance(x.op, ops.Derivative) for op in loops for x in op.body.instructions
@@ -34,7 +34,7 @@ def hoist_derivatives(function: Function) -> Function:
 
 
 def _independent_calls(loop: ops.For, count: int) -> dict[tuple[Value, ...], Function]:
-    """By the results of each call that can go first, the function that makes its operands."""
+    """For the results of each op that can be hoisted, the function that computes its operands."""
     body = loop.body
     if loop.is_ordered:
         return {}

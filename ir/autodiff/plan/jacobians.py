@@ -1,4 +1,8 @@
-"""Wide derivatives on one-hot seeds compute only the entries that are read and may be nonzero."""
+"""Expanding Jacobians: wide derivatives whose seeds are rows of the identity.
+
+Only the entries that are read and may be nonzero are computed, with as few directions as a
+colouring of the sparsity pattern allows.
+"""
 
 from __future__ import annotations
 
@@ -29,7 +33,7 @@ _COST_OF_A_MOVE = 16
 
 
 def expand_jacobians(function: Function, derivatives: Derivatives) -> Function:
-    """`function`, with those of its own instructions expanded that are Jacobians."""
+    """Expand the Jacobians among the function's own instructions, and leave its other ops."""
     found = {each.results: seeded_columns(each) for each in function.instructions if each.results}
     if all(columns is None for columns in found.values()):
         return function
@@ -54,7 +58,9 @@ class _Placed(NamedTuple):
 
 
 class _Jacobian:
-    """The rows run through the elements of all shadow results, the columns through the seeds."""
+    """Plans and emits one Jacobian. Rows number the elements of the results, and columns the seeded
+    ones.
+    """
 
     def __init__(
         self,

@@ -1,7 +1,8 @@
-"""The diagonal of a Hessian is a second forward derivative along each axis, and needs no more.
+"""Computing the diagonal or the trace of a Hessian without the rest of it.
 
-Its trace is the sum of those, which linearity lets the sweep take as it goes: what is carried is
-the value, the Jacobian and the Laplacian.
+Each diagonal entry is a second forward derivative along one axis. For the trace, the sum over the
+axes is taken as the sweep goes. This is the forward Laplacian: it carries the value, the Jacobian
+and the Laplacian.
 """
 
 from __future__ import annotations
@@ -144,9 +145,9 @@ def _as_trace(
 def _as_terms(
     pairs: Sequence[tuple[Selection, Array]], used: Array, uses: Uses
 ) -> list[tuple[Value, Array]]:
-    """The same for a sum that is written out, with one selection for each direction.
+    """Like `_as_trace`, for a sum that is written out with one term for each direction.
 
-    The first term stands for the sum. The others, which are left out, become zero.
+    The first term is replaced by the whole sum, and the others by zero.
     """
     (first, components), ends = pairs[0], set()
     if sorted(int(each.columns.max(initial=-1)) for each, _ in pairs) != used.tolist():

@@ -1,6 +1,7 @@
-"""What is picked or summed of a mapped derivative moves into the mapped function.
+"""Moving slices and sums of a `vmap`'s results into the mapped function.
 
-There the other passes see it beside the derivative op, so `trace` may stand outside `vmap`.
+The planning passes then see them next to the derivative op, so that a `trace` outside `vmap` still
+gives a Laplacian.
 """
 
 from __future__ import annotations
@@ -73,7 +74,7 @@ def _followed(function: Function, batch: Instruction) -> tuple[dict[Value, int],
 def _extended(
     callee: Function, batch: Instruction, axes: Mapping[Value, int], read: list[Value]
 ) -> Function:
-    """`callee`, going on to make its entry of each value that is `read`."""
+    """`callee`, extended to compute its batch entry of each value in `read`."""
 
     def body(*arguments: Value) -> list[Value]:
         pairs = zip(batch.results, inline(callee, arguments), strict=True)

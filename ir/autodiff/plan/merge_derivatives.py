@@ -19,9 +19,10 @@ _WITH_PRIMAL = {
 
 
 def merge_derivatives(function: Function) -> Function:
-    """Siblings have one callee, the same primals and activities, and seeds that are independent.
+    """Merge derivative ops that share a callee, primals and activities, and whose seeds are
+    independent.
 
-    No call moves past an effect whose order can be seen.
+    No op moves past an ordered effect.
     """
     if not function.contains(ops.Derivative):
         return function
@@ -61,7 +62,7 @@ def _family(instruction: Instruction) -> Hashable | None:
 
 
 def _schedule(instructions: Sequence[Instruction]) -> Iterator[list[Instruction]]:
-    """A valid order that holds derivative calls back until as many siblings as can be are ready."""
+    """Groups of instructions in a valid order, with derivative ops delayed to join their siblings."""
     producer = {y: n for n, each in enumerate(instructions) for y in each.results}
     families = [_family(each) for each in instructions]
     unscheduled: defaultdict[Hashable, int] = defaultdict(int)

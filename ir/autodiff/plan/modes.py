@@ -1,6 +1,7 @@
-"""Where the user named no mode, a gradient is a forward derivative if one direction will do.
+"""Replacing reverse mode by forward mode where one direction gives all that is read.
 
-That is so if one element of it is read, or one element in each of some independent rows.
+That holds if one element of a gradient is read, or one in each of some independent rows. A mode
+that the user named is kept.
 """
 
 from __future__ import annotations
@@ -24,7 +25,7 @@ from zymase.ir.passes.dead_code import remove_dead_code
 
 
 def has_own_rules(function: Function) -> bool:
-    """A user's own rules may differ between the modes, or lack one."""
+    """Whether there are custom rules, which may differ between the modes or lack one."""
     return any(_holds_rules(each.op) for each in function.walk())
 
 

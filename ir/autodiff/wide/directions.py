@@ -1,4 +1,8 @@
-"""Batching over directions, which skips known zeros and sums as early as linearity allows."""
+"""Batching a derivative over its directions.
+
+Unlike plain batching it keeps tangents compressed where it can. If only the sum over the directions
+is wanted, it sums as early as linearity allows.
+"""
 
 from __future__ import annotations
 
@@ -55,7 +59,7 @@ def _summable(op: ops.Op, varied: Flags, operands: Values) -> range:
 
 
 def _loop_needs(op: ops.For, flags: Flags, wanted: Flags) -> _Needs | None:
-    """Those of the body, if all directions make the same trips."""
+    """The needs of the loop's body. None if the trip count differs between the directions."""
     if flags[0]:
         return None
     takes, state = region_sources(op, flags, smooth=False), op.body.parameters[op.state]

@@ -1,7 +1,7 @@
-"""Chains of elementwise steps on a tangent become one multiplication by their combined factor.
+"""Folding chains of elementwise operations on a tangent into one multiplication.
 
-The factor does not depend on the seed, so a wide derivative computes it once for all directions.
-Only values that depend on a seed are regrouped, and none of those is the user's arithmetic.
+The combined factor does not depend on the seed, so a wide derivative computes it once for all
+directions. Only tangents are reassociated, never the user's own arithmetic.
 """
 
 from __future__ import annotations
@@ -96,9 +96,9 @@ def _combined(
 def _past_sum(
     a: _Scaled, labels: Sequence[int], kept: Sequence[int], summed: Callable[[], Value]
 ) -> _Scaled | None:
-    """A tangent that is the same all along the summed axes leaves the sum to its factor.
+    """Move a sum onto the factor, if the tangent is constant along the summed axes.
 
-    So a whole network on each of many scalars is differentiated once, whatever the width.
+    A network applied to each of many scalars is then differentiated once, whatever the width.
     """
     source = ops.as_broadcast(a.tangent)
     if source is None or any(labels[axis] not in kept for axis in source[1]):

@@ -1,8 +1,10 @@
-"""Tangents of which each element depends on a few directions only, as those of one-hot seeds do.
+"""Compressed storage for wide tangents.
 
-Such a tangent is a few layers, each no larger than the primal. A layer has a table that says which
-direction each element belongs to. Selecting and scaling keep this form, so a pair of particles
-carries six numbers, however many particles there are.
+Under one-hot seeds, each element of a tangent is often nonzero for only a few of the n directions.
+Storing just those makes the Jacobian of `tanh(x)` cost O(n), not O(n²).
+
+A layer is a tensor of values and a table of the direction that each belongs to, both shaped like
+the primal. A pair of particles needs six layers, however many particles there are.
 """
 
 from __future__ import annotations
@@ -87,7 +89,7 @@ def _may_meet(a: Value, b: Value) -> bool:
 
 @dataclass(frozen=True)
 class LayerRules:
-    """The rules for `width` directions."""
+    """How each kind of op acts on layers, for a derivative of `width` directions."""
 
     width: int
 
@@ -132,7 +134,9 @@ class LayerRules:
     def _contracted(
         self, op: ops.DotGeneral, side: int, layers: Layers, factor: Value, type: TensorType
     ) -> Found:
-        """A product is a sum of terms. They are formed only for a table that varies along it."""
+        """The product of layers with a factor. It is expanded into terms only where a table varies
+        along the sum.
+        """
         ndims = [next(iter(layers)).ndim, factor.ndim]
         *sides, result = op.labels(*(ndims[::-1] if side else ndims))
         own, summed = sides[side], op.contracting[side]
@@ -185,7 +189,7 @@ class LayerRules:
         return Found(dense=dense)
 
     def _rows(self, table: Value, x: Value, across: Sequence[int]) -> Value | None:
-        """The sum, if each direction has just one of its terms."""
+        """The sum along `across` as a gather, if each direction has exactly one term in it."""
         rest, varying = other_axes(x.ndim, across), ops.as_broadcast(table)
         core = varying[0] if varying and list(varying[1]) == list(across) else _at(table, rest)
         if core.constant is None or not _varying_axes(table).issubset(across):
@@ -202,7 +206,9 @@ class LayerRules:
     def added_at(
         self, op: ops.ScatterAdd, dense: Value, updates: Layers, points: Value
     ) -> Value | None:
-        """Each element of the updates goes to one place in one direction of `dense`."""
+        """Scatter-add layered updates into a dense tangent. None if that would be slower than dense
+        updates.
+        """
         if op.batch_axes or len(updates) * _COST_OF_A_SCATTER > self.width:
             return None
         grid = points.ndim - 1
@@ -237,7 +243,7 @@ def _combined(op: ops.SingleOp, operands: Sequence[Value | Layers]) -> Layers:
 
 
 def _product(a: Layers, b: Layers) -> Layers:
-    """Direction by direction. Two tables may name the same one at some elements."""
+    """Multiply two tangents direction by direction. Different tables may name the same direction."""
 
     def matching(table: Value, like: Value) -> Value:
         met = (
@@ -251,7 +257,9 @@ def _product(a: Layers, b: Layers) -> Layers:
 
 
 def _moved(op: ops.SingleOp, operands: Sequence[Value | Layers], count: int) -> Layers:
-    """The first `count` operands go to places of their own, so their layers pair up in any way."""
+    """Apply a copying op. Its `count` data operands never overlap, so their layers can share a
+    result layer.
+    """
     data = [list(x.items()) if isinstance(x, dict) else [] for x in operands[:count]]
     types = [x.type if isinstance(x, Value) else next(iter(x.values())).type for x in operands]
     blanks = [(ops.zeros(x.with_dtype(INDEX)), ops.zeros(x)) for x in types[:count]]

@@ -1,4 +1,4 @@
-"""Recognising seeds that are rows of the identity, without ever making a large one."""
+"""Recognising seeds that are rows of the identity, without materialising a large one."""
 
 from __future__ import annotations
 

@@ -72,7 +72,9 @@ class Sweep:
     def _at_once(
         self, primals: Values, colours: Sequence[Array], directions: Directions
     ) -> Closure:
-        """Where tangents stay in layers, this needs far less memory than its width suggests."""
+        """Record all directions in one pass. Compressed tangents may make that fit where the width
+        would not.
+        """
         layered = {x: seed_layers(x.type, own) for x, own in zip(self.seeds, colours, strict=True)}
         with Rewriter(_SHAPE_RULES) as builder:
             arguments = self._arguments(primals, self._seeded(colours, directions.width, None))

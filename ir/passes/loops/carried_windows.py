@@ -1,4 +1,4 @@
-"""If every trip touches one window of some state, as `c[i, j] += ...` may, only that is carried."""
+"""Shrinking loop state to the one window that every trip touches, as in `c[i, j] += ...` over `k`."""
 
 from __future__ import annotations
 

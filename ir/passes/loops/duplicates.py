@@ -1,7 +1,7 @@
-"""Loop state and results of branches that are always equal are computed once.
+"""Merging loop state, and results of branches, that are always equal.
 
 Each derivative doubles a loop's state. Along one direction most of the copies are equal, so this
-keeps the state linear in the order.
+keeps the state linear in the order of the derivative.
 """
 
 from __future__ import annotations
@@ -34,7 +34,7 @@ def share_equal_results(op: ops.If, *operands: Value) -> Values | None:
 
 @rules(ops.Loop)
 def share_equal_state(op: ops.Loop, *operands: Value) -> Values | None:
-    """State that starts out equal is assumed to stay so, until a trip shows otherwise."""
+    """Find the equal state optimistically: assume that what starts equal stays so, and refine that."""
     start, stop, builder = op.state.start, op.state.stop, current_builder()
     assert isinstance(builder, Rewriter)
     leaders, assumed = _leaders(operands[op.state]), None

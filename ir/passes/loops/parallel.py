@@ -1,4 +1,4 @@
-"""A counted loop whose trips do not depend on each other becomes its body, batched."""
+"""Loop vectorisation: a counted loop with independent trips is replaced by its batched body."""
 
 from __future__ import annotations
 
@@ -64,7 +64,7 @@ def _accumulation(accesses: Accesses, before: Value, after: Value) -> type[ops.R
 
 
 def _runs_in_step(body: Function) -> bool:
-    """Whether all trips do the same work, and nothing shows the order in which they do it."""
+    """Whether all trips run the same ops, and their order cannot be observed."""
     errors = set()
     for op, operands, _, _ in body.walk():
         if isinstance(op, ops.Check):

@@ -1,6 +1,6 @@
-"""Inside a loop, a branch with short arms becomes both arms and a choice.
+"""If-conversion: inside a loop, a branch with short arms becomes both arms and a select.
 
-A write in an arm becomes a write of either the new or the old window, so arrays stay in place.
+A write in an arm selects between the new and the old window, so arrays are still updated in place.
 """
 
 from __future__ import annotations

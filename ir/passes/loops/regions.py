@@ -1,4 +1,4 @@
-"""Calls are inlined, decided branches vanish, and loops shed what does not change."""
+"""Basic rules for regions: inlining, constant conditions, and loop-invariant code motion."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ def short_loop(op: ops.For, count: Value, *operands: Value) -> Results:
 
 
 def _costs_nothing(op: ops.Op | None) -> bool:
-    """Such an op is better repeated in a region, where it fuses and the rules can see it."""
+    """Whether an op is best repeated inside a region, where it fuses and rules can match it."""
     return isinstance(op, ops.BroadcastInDim | ops.Iota)
 
 
@@ -94,7 +94,9 @@ def _rebuilt(op: ops.Loop, operands: Values, body: Function, varies: Flags) -> l
 
 @rules(ops.Loop)
 def drop_constant_state(op: ops.Loop, *operands: Value) -> Results:
-    """State that never changes is an invariant, and the body sees invariants for what they are."""
+    """Turn unchanging state into invariants, and move constant or broadcast invariants into the
+    body.
+    """
     triples = zip(operands[op.state], op.body.parameters[op.state], op.body.results, strict=True)
     varies = [after is not before and after is not first for first, before, after in triples]
     if all(varies) and _has_plain_invariants(operands[op.state.stop :]):
@@ -111,7 +113,9 @@ def _at_first_failure(holds: Value, *details: Value) -> list[Value]:
 
 @rules(ops.Loop)
 def condense_invariant_checks(op: ops.Loop, *operands: Value) -> Results:
-    """The search for a failing element can then be hoisted, and the error still comes in turn."""
+    """Reduce a check on an invariant array to a scalar one, so that the search for a failure is
+    hoisted.
+    """
     fixed = set(op.body.parameters[op.state.stop :])
 
     def is_repeated(instruction: Instruction) -> bool:

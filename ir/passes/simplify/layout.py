@@ -1,4 +1,4 @@
-"""Broadcasts, transposes and reshapes cancel, or move after the work that they would repeat."""
+"""Rules that cancel broadcasts, transposes and reshapes, or move arithmetic in front of them."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Transposes and broadcasts fold into tensor products."""
+"""Rules that fold transposes and broadcasts into tensor products."""
 
 from __future__ import annotations
 
@@ -45,9 +45,10 @@ def product_of(op: ops.DotGeneral, a: Value, b: Value) -> Value | None:
 
 @rules(ops.DotGeneral)
 def share_spared_factor(op: ops.DotGeneral, *factors: Value) -> Value | None:
-    """Under `vmap`, a mask for each entry would make a copy of the weights for each entry.
+    """Under `vmap`, mask the other factor and not the shared weights, which would be copied per
+    entry.
 
-    Instead all entries share the finite weights. One that needs any other gets NaN.
+    The weights that are not finite are zeroed, and an entry that uses one of those gets NaN.
     """
     *sides, result = op.labels(*(x.ndim for x in factors))
     for x, labels, other, theirs in zip(factors, sides, factors[::-1], sides[::-1], strict=True):
@@ -105,7 +106,7 @@ def transposed_product(outer: ops.Transpose, x: Value) -> Value | None:
 
 @rules(ops.ReduceSum)
 def sum_of_outer_product(op: ops.ReduceSum, x: Value) -> Value | None:
-    """A matrix product that was written with broadcasting never forms its larger tensor."""
+    """Turn a sum of broadcast products into a matrix product, which skips the large temporary."""
     if not isinstance(x.op, ops.Multiply) or x.dtype not in ("float32", "float64"):
         return None
     first, second = map(ops.as_broadcast, x.operands)

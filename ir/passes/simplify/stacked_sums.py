@@ -1,6 +1,6 @@
-"""A sum over a few stacked tensors becomes additions, and the stack is never made.
+"""Turning a sum over a few stacked tensors into additions, so that the stack is never built.
 
-A batched loop over short windows leaves such sums, with shifted slices as the layers.
+A vectorised loop over short windows leaves such sums, of shifted slices.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""Slices look through what made their operand, and sums of windows become updates in place."""
+"""Rules for slices, pads and updates: fuse them, and accumulate sparse terms in place."""
 
 from __future__ import annotations
 
@@ -164,7 +164,7 @@ def scatter_one_point(op: ops.Scatter, x: Value, updates: Value, points: Value) 
 
 @rules(ops.Add)
 def accumulate_in_place(op: ops.Add, a: Value, b: Value) -> Value | None:
-    """Adding a tensor that is zero outside a few elements touches only those."""
+    """Add a tensor that is zero outside a few elements by updating only those."""
     for total, term in ((a, b), (b, a)):
         match term:
             case Value(ops.DynamicUpdateSlice() as update, [base, window, *at]) if base.splat == 0:

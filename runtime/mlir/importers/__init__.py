@@ -1,4 +1,4 @@
-"""How each MLIR op is written with ours. Importing a module registers its importers."""
+"""Translating each MLIR op into ours. Importing a module registers its importers."""
 
 from zymase.runtime.mlir.importers import (  # noqa: F401
     control,

@@ -1,4 +1,4 @@
-"""Using the regions that StableHLO writes for single elements on whole tensors."""
+"""Applying StableHLO's scalar regions, such as a reduction's body, to whole tensors."""
 
 from __future__ import annotations
 

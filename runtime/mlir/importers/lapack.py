@@ -124,7 +124,7 @@ def _orgqr(node: Node, reflectors: Value, scales: Value) -> Value:
 
 @_routine("gtsv")
 def _tridiagonal_solve(node: Node, below: Value, diagonal: Value, above: Value, b: Value) -> Values:
-    """As a dense system, which keeps LAPACK's pivoting."""
+    """Solve it as a dense system, which keeps LAPACK's pivoting."""
     last, n = diagonal.ndim - 1, diagonal.shape[-1]
     a = ops.zeros(b.type.with_shape((*diagonal.shape, n)))
     offsets = ops.iota(a.shape, last + 1) - ops.iota(a.shape, last)

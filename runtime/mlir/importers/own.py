@@ -97,12 +97,12 @@ def _field(node: Node, name: str, annotation: str) -> Any:
 
 @functools.lru_cache(maxsize=256)
 def _error_class(name: str) -> type[Exception]:
-    """One of the user's own is stood in for by a new class of the same name."""
+    """The exception class of this name. For one of the user's, a new class with that name."""
     return _ERRORS.get(name) or type(name, (ZymaseError,), {})
 
 
 def _require_plain_fields(op: ops.Check, count: int) -> None:
-    """A field such as `{0.attribute}` would reach into Python objects."""
+    """Reject format fields such as `{0.attribute}`, which would reach into Python objects."""
     fields = [part[1:3] for part in string.Formatter().parse(op.message) if part[1] is not None]
     plain = all(not name and "{" not in (spec or "") for name, spec in fields)
     op.require(plain and len(fields) <= count, "the message needs an operand for each plain {}")

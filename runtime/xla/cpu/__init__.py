@@ -1,1 +1,1 @@
-"""What it takes to make XLA fast on a CPU."""
+"""Tuning a program for XLA's CPU backend."""

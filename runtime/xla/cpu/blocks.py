@@ -1,8 +1,4 @@
-"""Work that is independent along an axis goes through in blocks, if it would take much memory.
-
-A batch of points is such an axis, whether or not `vmap` made it. Sums over it are taken block by
-block, so a loss and its gradient need room for one block only.
-"""
+"""Loop tiling: work that is independent along an axis runs in blocks, to bound its temporaries."""
 
 from __future__ import annotations
 
@@ -59,7 +55,7 @@ def in_blocks(function: Function) -> Function:
 
 
 class _Stage:
-    """What can run in one loop over the layers of `seed` along `axis`."""
+    """The ops that can run together in one loop over blocks of `seed` along `axis`."""
 
     def __init__(self, function: Function, stored: set[Value], seed: Value, axis: int) -> None:
         self._function, self._length = function, seed.shape[axis]
@@ -112,7 +108,7 @@ class _Stage:
         return False
 
     def _find_exports(self) -> list[_Layers]:
-        """What the loop must hand on. A view is rather made again afterwards."""
+        """Find the values that the loop must return. Views are cheaper to redo after it."""
         needed = {*self._function.results, *(x for each in self._late for x in each.operands)}
         exported, views = [], []
         for instruction in reversed(self._function.instructions):

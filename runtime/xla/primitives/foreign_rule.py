@@ -1,4 +1,4 @@
-"""The op that hands on its operands, and is there for its derivative."""
+"""Lowering `ForeignRule`, which is the identity once derivatives have been taken."""
 
 from __future__ import annotations
 

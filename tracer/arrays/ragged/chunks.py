@@ -1,7 +1,7 @@
-"""Working through a short run in a long array at the cost of the run.
+"""Processing a short run-time slice of a long array in time proportional to the slice.
 
-The full-length tensors are already in the trace. Here their defining ops are made again for one
-chunk of lanes, inside a loop over the chunks that the run touches, and the originals die unread.
+The trace holds full-length ops. They are emitted again for one chunk of lanes, inside a loop over
+the chunks that the slice touches, and the originals become dead code.
 """
 
 from __future__ import annotations

@@ -104,7 +104,7 @@ def _reach(start: Limit, stop: Limit, backwards: bool, size: int) -> int:
 
 
 def _is_data(limit: Limit) -> bool:
-    """Nothing is known of it, as against a loop counter."""
+    """Whether a limit has no useful range, unlike a loop counter."""
     return isinstance(limit, Value) and (ends := bounds(limit))[1] - ends[0] >= 2**31 - 1
 
 
@@ -123,7 +123,9 @@ def _usual(extent: Extent, start: Limit, stop: Limit, step: Value, backwards: bo
 
 
 def _narrowed(run: Run, reach: int) -> tuple[Span, Run | None]:
-    """A run stays in position, where it lines up with others, unless that doubles its lanes."""
+    """Cut the lanes down to the run's reach. A run that fills half of them stays put, aligned with
+    others.
+    """
     if not reach:
         return Span(0, 0), None
     if run.length.constant is not None and run.step.constant is not None:

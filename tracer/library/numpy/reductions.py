@@ -94,7 +94,7 @@ def kept_shape(shape: Shape, axes: tuple[int, ...]) -> Shape:
 
 
 def merged_last(x: Value, axes: tuple[int, ...]) -> Value:
-    """With `axes` made one, after all others."""
+    """`x` with `axes` merged into one last axis."""
     rest = other_axes(x.ndim, axes)
     shape = (*(x.shape[n] for n in rest), math.prod(x.shape[n] for n in axes))
     return ops.reshape(ops.transpose(x, (*rest, *sorted(axes))), shape)

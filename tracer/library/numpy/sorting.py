@@ -71,7 +71,7 @@ def _sorter(gives_indices: bool) -> Callable[..., Any]:
 
 
 def _within(positions: Value, greatest: int) -> Value:
-    """The same positions, in a form that spares their readers a bounds check."""
+    """Clamp positions that are in range anyway, which spares their readers a bounds check."""
     return ops.minimum(ops.maximum(positions, 0), greatest)
 
 

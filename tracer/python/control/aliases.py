@@ -1,4 +1,4 @@
-"""Which memory an array stands for, where that depends on the path taken."""
+"""Tracking aliases where they depend on the path taken, as after `y = a if test else b`."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ def storages(x: Any) -> set[Storage]:
 
 
 def sources(x: Any) -> list[Source]:
-    """What `x` may be, its own memory first. Exactly one of the conditions holds."""
+    """The arrays that `x` may be, its own memory first. Exactly one of the conditions holds."""
     if not is_array(x):
         return []
     others = []

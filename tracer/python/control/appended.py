@@ -1,4 +1,4 @@
-"""What a rolled loop appends to a list: stacked while it runs, and handed out as rows after."""
+"""Appending to a list in a rolled loop. The items are stacked, and become rows after the loop."""
 
 from __future__ import annotations
 

@@ -273,7 +273,7 @@ def _fork(
 
 
 def store(places: Sequence[Place], values: Sequence[Any], own: Sequence[Variable]) -> None:
-    """A statement's own variables are journalled by the regions of its function already."""
+    """Assign merged values to their places. The variables in `own` are journalled already."""
     region, direct = current_region(), {variable.identity for variable in own}
     for place, value in zip(places, values, strict=True):
         if place.identity not in direct:

@@ -1,7 +1,7 @@
-"""What a variable has in common on all paths into a point of the program.
+"""Merging Python values at the end of a branch or the head of a loop.
 
-A form says which parts of a Python value are fixed, and which are tensors that a branch yields
-or a loop carries.
+A form says which parts of a value are the same on all paths, and which are tensors that the branch
+yields or the loop carries. Forms widen until they cover every path.
 """
 
 from __future__ import annotations
@@ -241,7 +241,9 @@ def assemble(form: Form, arrays: Iterator[TracedArray], name: str) -> Any:
 
 
 def entangle(joiner: Joiner, form: Form, merged: Any, candidates: Sequence[Any]) -> None:
-    """A merged object is a copy. If it may stand for an older one, neither can be changed."""
+    """Forbid changes to a merged object and to the older ones that it may stand for, since it is a
+    copy.
+    """
     if type(merged) is Undefined and merged.problem:
         return
     entangled = current_region().trace.entangled

@@ -1,4 +1,4 @@
-"""What traced code sees of a list whose length differs from trip to trip, or from call to call."""
+"""Stand-ins for a list whose length differs from trip to trip, or from call to call."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ class AppendOnlyList:
 
 
 class GrowingList(AppendOnlyList):
-    """The body of a rolled loop can also look at the last few items."""
+    """A list that a rolled loop appends to. The body may also read its last few items."""
 
     def __init__(self, items: list[Any], length: int) -> None:
         super().__init__(items)

@@ -25,9 +25,10 @@ NEW = -1
 
 
 class Identities:
-    """Made at the end of the body. The sequences have an item, or slot, for each carried tensor.
+    """The alias analysis of one pass over a body. The sequences have one slot for each carried
+    tensor.
 
-    `assumed` is that of an earlier pass, if it has linked the placeholders of this one.
+    `assumed` is the analysis of an earlier pass, if that was used to link this pass's placeholders.
     """
 
     def __init__(
@@ -78,7 +79,7 @@ class Identities:
         """The storages of the body that this trip or a later one may write to."""
 
     def _classed(self, joiner: Joiner, source: aliases.Source) -> aliases.Source:
-        """A view that cannot be named after the loop merely may share memory."""
+        """Treat a view that cannot be named after the loop as possibly sharing all of its storage."""
         x = source.array
         if x.steps and (x.storage in self._slot_of or not joiner.is_outer(x)):
             return aliases.Source(aliases.whole(x), None)
@@ -115,7 +116,7 @@ class Identities:
         return any(holds is None for m in self._upstream([slot]) for _, holds in self._sources[m])
 
     def is_sound(self, written: Collection[Storage], read: Collection[Storage]) -> bool:
-        """Whether every read has seen the writes that it should have."""
+        """Whether separate placeholders were safe: no read has missed a write under another name."""
         used, sharing = self._used, self._sharing()
         if (assumed := self._assumed) is not None:
             foreseen = all(self._possible[n] <= assumed._possible[n] for n in used)

@@ -49,7 +49,7 @@ def _trip(body: Block) -> Jump | None:
 
 
 def _after(signal: Jump | None, otherwise: Block, names: Names) -> Jump | None:
-    """The loop's own `break` skips its `else`, whose `break` belongs to the loop around it."""
+    """Run the loop's `else` unless it was left by `break`. Return the jump that is still pending."""
     if signal is None:
         return otherwise()
     if Code.NONE not in signal.possible:

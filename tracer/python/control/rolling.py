@@ -43,7 +43,7 @@ _RATHER_PYTHON = 1000
 
 
 class RatherPython(Exception):
-    """The loop could be rolled, but has nothing to gain from it."""
+    """The loop could be rolled, but running it in Python is as quick, or more exact."""
 
 
 @dataclass
@@ -138,7 +138,7 @@ class RolledLoop:
         raise refusal("what this loop changes differs from trip to trip, so it cannot be compiled")
 
     def _count_ahead(self, body: _Body) -> int:
-        """Lists and random draws need room for every trip, so the trips must be known."""
+        """Count the trips while tracing, since appends and random draws need room for each."""
         trips = self._loop(body).trips_ahead()
         if trips is None:
             problem = f"appends to a list. {FILL_AN_ARRAY}"
@@ -154,7 +154,7 @@ class RolledLoop:
         return [leaf for each, x in pairs for leaf in forms.leaves_of(each.form, x)]
 
     def _pass(self) -> _Body | None:
-        """Trace the body on what is known to be carried. None if that proves too little."""
+        """Trace the body once. Return None if more must be carried than was assumed."""
         leaves = self._leaves()
         entries = [x for _, x in leaves]
         with Region(Purpose.ROLLED if self._optional else Purpose.LOOP) as region:
@@ -250,7 +250,7 @@ class RolledLoop:
         return DEAD if value is UNSET and carried.entry is DEAD else value
 
     def _widen(self, joiner: Joiner, region: Region, given: dict[Hashable, Value]) -> bool:
-        """Take in what a pass changed, and say whether any of it was news."""
+        """Widen the carried forms to cover what a pass changed. Return whether anything grew."""
         known = len(self._carried), set(self._storages), len(self._lists)
         self._storages = {key: x for key, x in self._storages.items() if x.get() is not given[key]}
         fixed = Entry if self._optional else Item  # An unrolled first trip can add an attribute.

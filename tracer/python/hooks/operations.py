@@ -85,7 +85,7 @@ def _contains(collection: Any, item: Any) -> Any:
 
 
 def _require_known_identity(x: Any) -> None:
-    """What a branch, a loop or an index has chosen is a stand-in for one of several objects."""
+    """Refuse `is` on an object that may be one of several, depending on the path taken."""
     region = active_region.get()
     if region and (id(x) in region.trace.entangled or (is_array(x) and x.storage.aliases)):
         raise refusal(

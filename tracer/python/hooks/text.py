@@ -65,7 +65,7 @@ class Deferred:
 
 
 class _Text(containers.Container):
-    """Put together from known leaves, it is the text itself."""
+    """Walks a `Deferred`. Rebuilt from known leaves, it becomes a plain string."""
 
     def take_apart(self, x: Any) -> tuple[Hashable, Sequence[Any]]:
         return (x.call, len(x.leaves)), x.leaves
@@ -97,7 +97,7 @@ class _Field:
 
 
 def _taken_apart(function: Any, arguments: Any, options: Any) -> tuple[tree.Structure, list[Any]]:
-    """The leaves are copies, which later writes do not reach."""
+    """Flatten a call, copying its arrays so that later writes do not change them."""
     flat = tree.Flat(is_opaque=current_trace().guards.is_outside)
     call = flat.add((function, arguments, options))
     return call, [_copy(x) if hasattr(x, "dtype") else x for x in flat.leaves]

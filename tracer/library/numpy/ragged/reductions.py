@@ -180,7 +180,7 @@ def average(_: Any, a: Any, axis: Any = None, weights: Any = None) -> Any:
 def on_filled(
     function: Any, x: RaggedArray, fill: Any, axis: Any, *rest: Any, **options: Any
 ) -> Any:
-    """A reduction for which `fill` stands for no element."""
+    """Reduce with the dead lanes set to `fill`, which must be the reduction's identity."""
     axes = axes_of(axis, x.ndim)
     padded = TracedArray(x.filled(fill, axes))
     found = dispatch.call(function, (padded, *rest), {"axis": axis, **options})

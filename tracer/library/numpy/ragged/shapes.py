@@ -64,7 +64,7 @@ def expand_dims(_: Any, a: Any, axis: Any) -> Any:
 
 @handles(np.ravel)
 def ravel(_: Any, a: Any) -> Any:
-    """Only where it is certain whether NumPy would make a view."""
+    """Flatten a ragged array, in the cases where it is certain whether NumPy would make a view."""
     x = lifted(a)
     if not any(x.extents):
         return np.ravel(x.padded)
