@@ -41,7 +41,7 @@ def _only(function: Function, start: int, flags: Flags) -> list[bool]:
 
 
 def _applied(rule: Function, before: Values, seeds: Tangents, after: Values) -> forward.Dual:
-    """Run a rule on `seeds`. Return its results, and those as tangents that keep the seeds' masks."""
+    """Run a rule on `seeds`. Return its results, plain and as tangents with the seeds' masks."""
     pairs = zip(seeds, rule.parameter_types[len(before) :], strict=False)
     arguments = [*before, *(value_of(*pair) for pair in pairs), *after]
     values = inline(rule, arguments)

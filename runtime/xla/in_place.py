@@ -185,7 +185,7 @@ def _hazards(graph: _Graph) -> tuple[set[int], set[Value]]:
 
 
 def schedule(function: Function) -> Schedule:
-    """Order the instructions of a loop's body so that reads come before the updates of their array."""
+    """Order a loop's body so that reads come before the updates of their array."""
     graph = _Graph(function)
     exposed, waiting = _hazards(graph)
     order = graph.in_order()

@@ -60,7 +60,7 @@ def _caller(cache: Cache, target: Any) -> Callable[..., Any]:
 
 
 def showing_users_frames(function: Callable[P, R_co]) -> Callable[P, R_co]:
-    """Decorate a public function that traces, so that its tracebacks show only the user's frames."""
+    """Decorate a public function that traces, so that tracebacks show only the user's frames."""
 
     @functools.wraps(function)
     def guarded(*args: P.args, **kwargs: P.kwargs) -> R_co:
@@ -163,7 +163,7 @@ def _transformed_function(transform: Callable[..., Any], fn: Any, *options: Hash
 
 
 def _family(fn: Any) -> Any:
-    """The key under which callables share a cache. Objects of one class do, since they are walked."""
+    """The key under which callables share a cache. Objects of one class do: they are walked."""
     if type(fn) in (types.FunctionType, types.BuiltinFunctionType, np.ufunc, type(np.sum)):
         return fn
     return _family(fn.func) if type(fn) is functools.partial else getattr(fn, "__func__", type(fn))

@@ -84,7 +84,7 @@ class Outcome:
         return len(self.values) - 1
 
     def _recipe(self, array: TracedArray, owner: int | None, shared: bool) -> Recipe:
-        """How to deliver one array. A view of an input or of another result is returned as a view."""
+        """How to deliver one array. A view of an input or of another result stays a view."""
         steps, finish = array.steps, _FINISHES[array.kind]
         if not shared and (owner is None or array.kind is not Kind.ARRAY):
             index = self._output(array.value)

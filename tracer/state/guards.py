@@ -1,4 +1,4 @@
-"""Guards: conditions on what a trace read besides its arguments. It is reused only while they hold."""
+"""Guards: conditions on what a trace read besides its arguments. Reuse needs them to hold."""
 
 from __future__ import annotations
 
@@ -158,7 +158,7 @@ class Guards:
         self.note(value, place)
 
     def will_write(self, place: Place) -> None:
-        """Guard the old value of a place that is written. Items are guarded with their collection."""
+        """Guard the old value of a place that is written. A collection guards its own items."""
         if not isinstance(place, Item | Element | Whole):
             self.watch(place)
 
@@ -186,7 +186,7 @@ class Guards:
                     self.watch(place)
 
     def note(self, value: Any, place: Place) -> None:
-        """Record that `value`, found in `place`, is older than the call, and guard what it holds."""
+        """Record that `value`, found in `place`, is older than the call. Guard what it holds."""
         if _is_array(value):
             if id(value) in self.captured:
                 self.captured[id(value)].places.append(place)

@@ -62,7 +62,7 @@ def _family(instruction: Instruction) -> Hashable | None:
 
 
 def _schedule(instructions: Sequence[Instruction]) -> Iterator[list[Instruction]]:
-    """Groups of instructions in a valid order, with derivative ops delayed to join their siblings."""
+    """Groups of instructions in a valid order. Derivative ops wait for their siblings."""
     producer = {y: n for n, each in enumerate(instructions) for y in each.results}
     families = [_family(each) for each in instructions]
     unscheduled: defaultdict[Hashable, int] = defaultdict(int)

@@ -243,7 +243,7 @@ def _combined(op: ops.SingleOp, operands: Sequence[Value | Layers]) -> Layers:
 
 
 def _product(a: Layers, b: Layers) -> Layers:
-    """Multiply two tangents direction by direction. Different tables may name the same direction."""
+    """Multiply two tangents direction by direction. Two tables may name the same direction."""
 
     def matching(table: Value, like: Value) -> Value:
         met = (

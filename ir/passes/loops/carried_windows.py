@@ -1,4 +1,4 @@
-"""Shrinking loop state to the one window that every trip touches, as in `c[i, j] += ...` over `k`."""
+"""Shrinking loop state to the one window that every trip touches, as in `c[i, j] += a[k]`."""
 
 from __future__ import annotations
 

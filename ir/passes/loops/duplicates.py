@@ -34,7 +34,7 @@ def share_equal_results(op: ops.If, *operands: Value) -> Values | None:
 
 @rules(ops.Loop)
 def share_equal_state(op: ops.Loop, *operands: Value) -> Values | None:
-    """Find the equal state optimistically: assume that what starts equal stays so, and refine that."""
+    """Find equal state optimistically: assume that what starts equal stays so, then refine."""
     start, stop, builder = op.state.start, op.state.stop, current_builder()
     assert isinstance(builder, Rewriter)
     leaders, assumed = _leaders(operands[op.state]), None

@@ -69,7 +69,7 @@ def _if(node: Node, condition: Value) -> Values:
 
 @imports("stablehlo.case")
 def _case(node: Node, index: Value) -> Values:
-    """Import `case` as a binary search of `If`s. An index that is out of range picks the last arm."""
+    """Import `case` as a binary search of `If`s. An index out of range picks the last arm."""
     arms = [node.region(n) for n in range(len(node.operation.regions))]
 
     def among(first: int, stop: int) -> list[Value]:

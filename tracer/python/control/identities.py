@@ -79,7 +79,7 @@ class Identities:
         """The storages of the body that this trip or a later one may write to."""
 
     def _classed(self, joiner: Joiner, source: aliases.Source) -> aliases.Source:
-        """Treat a view that cannot be named after the loop as possibly sharing all of its storage."""
+        """Treat a view that cannot be named after the loop as possibly any part of its storage."""
         x = source.array
         if x.steps and (x.storage in self._slot_of or not joiner.is_outer(x)):
             return aliases.Source(aliases.whole(x), None)
@@ -116,7 +116,7 @@ class Identities:
         return any(holds is None for m in self._upstream([slot]) for _, holds in self._sources[m])
 
     def is_sound(self, written: Collection[Storage], read: Collection[Storage]) -> bool:
-        """Whether separate placeholders were safe: no read has missed a write under another name."""
+        """Whether separate placeholders were safe: no read missed a write under another name."""
         used, sharing = self._used, self._sharing()
         if (assumed := self._assumed) is not None:
             foreseen = all(self._possible[n] <= assumed._possible[n] for n in used)

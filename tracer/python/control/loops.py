@@ -49,7 +49,7 @@ def _trip(body: Block) -> Jump | None:
 
 
 def _after(signal: Jump | None, otherwise: Block, names: Names) -> Jump | None:
-    """Run the loop's `else` unless it was left by `break`. Return the jump that is still pending."""
+    """Run the loop's `else` unless it was left by `break`. Return the jump still pending."""
     if signal is None:
         return otherwise()
     if Code.NONE not in signal.possible:
