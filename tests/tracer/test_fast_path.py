@@ -1,7 +1,6 @@
 """The generated fast path for repeated calls gives what the general path gives, or gives up."""
 
 import collections
-import copy
 import dataclasses
 
 import numpy as np
@@ -86,6 +85,10 @@ def test_both_paths_agree_as_one_thing_changes_at_a_time(seed, monkeypatch):
         shortcut = shortcuts.make_shortcut(*given)
         return lambda *call: taken.append(y := shortcut(*call)) or y
 
+    def argument(rng):
+        a, b = VALUES[choice[1]](rng), VALUES[choice[2]](rng)
+        return CONTAINERS[choice[0]](a, a if choice[3] else b)
+
     choice = [seed % len(CONTAINERS), 0, 0, 0, 0]
     counts = [len(CONTAINERS), len(VALUES), len(VALUES), 2, 2]
     for step in range(32):
@@ -98,9 +101,8 @@ def test_both_paths_agree_as_one_thing_changes_at_a_time(seed, monkeypatch):
             else:
                 state["table"] = state["table"].astype(rng.choice([np.float32, np.float64])) + 1
         state["table"][0] += 1
-        a, b = VALUES[choice[1]](rng), VALUES[choice[2]](rng)
-        x = CONTAINERS[choice[0]](a, a if choice[3] else b)
-        twin, options = copy.deepcopy(x), {"scale": 3.0} if choice[4] else {}
+        x, twin = (argument(np.random.default_rng([seed, step])) for _ in range(2))
+        options = {"scale": 3.0} if choice[4] else {}
         monkeypatch.setattr(cache, "make_shortcut", counted)
         found = fast(x, **options)
         monkeypatch.setattr(cache, "make_shortcut", lambda *_: shortcuts.no_shortcut)

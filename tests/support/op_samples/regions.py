@@ -51,6 +51,7 @@ def effects(x):
 
 SAMPLES = [
     Sample("call", ops.Call(inner).emit, real(3)),
+    Sample("shared call", ops.SharedCall(inner).emit, real(3)),
     Sample(
         "fwddiff", lambda *xs: inline(derivative_of(ops.ForwardDiff, inner), xs), real(3), real(3)
     ),
