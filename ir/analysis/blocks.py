@@ -15,10 +15,7 @@ def block_width(count: int, widest: int) -> int:
 
 
 def over_blocks(
-    count: int,
-    width: int,
-    block: Callable[[Value, int, Values], Values],
-    state: Values,
+    count: int, width: int, block: Callable[[Value, int, Values], Values], state: Values
 ) -> Values:
     """Emit a loop over the whole blocks, then the remainder.
 

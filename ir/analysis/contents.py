@@ -52,9 +52,7 @@ class Computed(dict[Value, Array]):
 
 
 def contents(
-    value: Value,
-    read_input: Callable[[Value], Array] = _no_inputs,
-    known: Computed | None = None,
+    value: Value, read_input: Callable[[Value], Array] = _no_inputs, known: Computed | None = None
 ) -> Array:
     """Compute a value that binds before run time. `known` remembers results between calls."""
     known = Computed() if known is None else known

@@ -106,11 +106,7 @@ def _dual(op: Custom, operands: Values, tangents: Tangents) -> forward.Dual:
 
 @reverse.adjoint.register(Custom)
 def _adjoint(
-    op: Custom,
-    operands: Values,
-    results: Values,
-    wanted: Flags,
-    cotangents: Tangents,
+    op: Custom, operands: Values, results: Values, wanted: Flags, cotangents: Tangents
 ) -> tuple[Tangents, reverse.Augmented]:
     if isinstance(op, Final):
         raise no_derivative(op.problem)

@@ -16,10 +16,7 @@ Dual = tuple[Values, Tangents]
 
 
 def push_forward(
-    function: Function,
-    primals: Values,
-    tangents: Tangents,
-    wanted: Flags | None = None,
+    function: Function, primals: Values, tangents: Tangents, wanted: Flags | None = None
 ) -> Dual:
     """Emit `function` and the tangents of its `wanted` results."""
     seeded = [tangent is not None for tangent in tangents]

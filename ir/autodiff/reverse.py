@@ -85,11 +85,7 @@ TRANSFORMS = Transforms(pull_back, batched)
 
 @functools.singledispatch
 def adjoint(
-    op: ops.Op,
-    operands: Values,
-    results: Values,
-    wanted: Flags,
-    cotangents: Tangents,
+    op: ops.Op, operands: Values, results: Values, wanted: Flags, cotangents: Tangents
 ) -> tuple[Tangents, Augmented | None]:
     """Emit the cotangents of the `wanted` operands. Each op with regions registers its own way.
 

@@ -26,11 +26,7 @@ class Primitive(Op):
         raise IRError(f"{self.name} has no forward derivative")
 
     def reverse(
-        self,
-        cotangents: Tangents,
-        wanted: Flags,
-        operands: Values,
-        results: Values,
+        self, cotangents: Tangents, wanted: Flags, operands: Values, results: Values
     ) -> Tangents:
         """The cotangents of the `wanted` operands. At least one result has a cotangent."""
         raise IRError(f"{self.name} has no reverse derivative")
@@ -74,11 +70,7 @@ class SingleOp(Primitive):
         return (self.jvp(tangents, results[0], *operands),)
 
     def reverse(
-        self,
-        cotangents: Tangents,
-        wanted: Flags,
-        operands: Values,
-        results: Values,
+        self, cotangents: Tangents, wanted: Flags, operands: Values, results: Values
     ) -> Tangents:
         return [
             self.vjp(index, cotangents[0], results[0], *operands) if needed else None

@@ -52,11 +52,7 @@ class ForeignRule(Primitive):
         return self._derive(True, active, tangents[self.count :], operands)
 
     def reverse(
-        self,
-        cotangents: Tangents,
-        wanted: Flags,
-        operands: Values,
-        results: Values,
+        self, cotangents: Tangents, wanted: Flags, operands: Values, results: Values
     ) -> Tangents:
         active = tuple(wanted[self.count :])
         return [*[None] * self.count, *self._derive(False, active, cotangents, operands)]

@@ -142,11 +142,7 @@ class MatrixFunction(Primitive):
         return [mixed(change, da, range(da.type.ndim - 2)) for change in changes]
 
     def reverse(
-        self,
-        cotangents: Tangents,
-        wanted: Flags,
-        operands: Values,
-        results: Values,
+        self, cotangents: Tangents, wanted: Flags, operands: Values, results: Values
     ) -> Tangents:
         pulled = None
         if wanted[0] and operands[0].size:

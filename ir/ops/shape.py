@@ -216,11 +216,7 @@ class Concatenate(Copy):
         return np.concatenate(arrays, self.axis)
 
     def reverse(
-        self,
-        cotangents: Tangents,
-        wanted: Flags,
-        operands: Values,
-        results: Values,
+        self, cotangents: Tangents, wanted: Flags, operands: Values, results: Values
     ) -> Tangents:
         """All at once, which stays linear in the number of operands."""
         (whole,) = cotangents

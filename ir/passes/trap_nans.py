@@ -94,11 +94,7 @@ class _Tracker:
         return self._sites.setdefault((cause, location), _FIRST - len(self._sites))
 
     def call(
-        self,
-        function: Function,
-        arguments: Values,
-        origins: Values,
-        location: Location | None,
+        self, function: Function, arguments: Values, origins: Values, location: Location | None
     ) -> list[Value]:
         """Emit `function`. Gives its results, and then the origins of those that are inexact."""
         known = dict(zip((x for x in function.parameters if x.type.inexact), origins, strict=True))

@@ -71,11 +71,7 @@ def traced(fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
 
 @showing_users_frames
 def code_hlo(
-    fn: Callable[..., Any],
-    /,
-    *args: Any,
-    optimize: Stage = True,
-    **kwargs: Any,
+    fn: Callable[..., Any], /, *args: Any, optimize: Stage = True, **kwargs: Any
 ) -> Module:
     """The program for `fn(*args)`, which is not run.
 

@@ -30,11 +30,7 @@ class Outcome:
     """
 
     def __init__(
-        self,
-        returned: Any,
-        inputs: Inputs,
-        before: Sequence[Snapshot],
-        changes: Sequence[Change],
+        self, returned: Any, inputs: Inputs, before: Sequence[Snapshot], changes: Sequence[Change]
     ) -> None:
         self.values: list[Value] = []
         """What the program must return."""

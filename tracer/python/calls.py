@@ -10,10 +10,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from zymase.tracer.arrays import conversion, registry
-from zymase.tracer.objects.places import (
-    UNSET,
-    Attribute,
-)
+from zymase.tracer.objects.places import UNSET, Attribute
 from zymase.tracer.private import cpython
 from zymase.tracer.python import sharing
 from zymase.tracer.python.values import made

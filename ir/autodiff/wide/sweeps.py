@@ -83,12 +83,7 @@ class Sweep:
         return Closure(remove_dead_code(function), captured)
 
     def _in_chunks(
-        self,
-        primals: Values,
-        colours: Sequence[Array],
-        count: int,
-        widest: int,
-        summed: bool,
+        self, primals: Values, colours: Sequence[Array], count: int, widest: int, summed: bool
     ) -> list[Value]:
         trips = -(-count // widest)
         width = -(-count // trips)

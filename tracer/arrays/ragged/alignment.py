@@ -56,11 +56,7 @@ def conformed(
 
 
 def fitted(
-    x: RaggedArray,
-    extents: Extents,
-    shape: Sequence[int],
-    mismatch: Mismatch,
-    stretch: bool = True,
+    x: RaggedArray, extents: Extents, shape: Sequence[int], mismatch: Mismatch, stretch: bool = True
 ) -> TracedArray:
     """`x` in a form that broadcasts to the lanes of an array with these extents."""
     for axis, place in zip(reversed(range(x.ndim)), reversed(range(len(shape))), strict=False):

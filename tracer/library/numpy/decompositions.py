@@ -244,13 +244,7 @@ def lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
 
 @implements(np.polyfit)
 def polyfit(
-    x: Any,
-    y: Any,
-    deg: Any,
-    rcond: Any = None,
-    full: Any = False,
-    w: Any = None,
-    cov: Any = False,
+    x: Any, y: Any, deg: Any, rcond: Any = None, full: Any = False, w: Any = None, cov: Any = False
 ) -> Any:
     points, values, count = asarray(x) + 0.0, asarray(y) + 0.0, integer(deg, "a degree") + 1
     if count < 1:

@@ -10,10 +10,7 @@ from typing import Any
 from zymase.tracer.arrays import conversion, registry
 from zymase.tracer.arrays.constants import is_weak
 from zymase.tracer.arrays.registry import Group, Use
-from zymase.tracer.objects.places import (
-    MUTABLE_COLLECTIONS,
-    Whole,
-)
+from zymase.tracer.objects.places import MUTABLE_COLLECTIONS, Whole
 from zymase.tracer.python import calls
 from zymase.tracer.python.calls import user_method
 from zymase.tracer.python.control import branches
