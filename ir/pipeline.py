@@ -7,17 +7,25 @@ import gc
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from zymase.ir import Flags, Function
+from zymase.ir import Flags, Function, Instruction, Value, Values, ops
 from zymase.ir.autodiff.differentiate import Expander, Pass, differentiate
 from zymase.ir.autodiff.plan.hoist_derivatives import hoist_derivatives
 from zymase.ir.autodiff.plan.mapped_reads import sink_mapped_reads
 from zymase.ir.autodiff.plan.merge_derivatives import merge_derivatives
 from zymase.ir.autodiff.plan.modes import choose_modes
 from zymase.ir.autodiff.wide.sweeps import Sweep
+from zymase.ir.builder import replay_nested
 from zymase.ir.passes.calls import share_calls
 from zymase.ir.passes.dead_code import remove_dead_code
 from zymase.ir.passes.driver import rewrite
-from zymase.ir.passes.loops import carried_windows, duplicates, parallel, predication, regions
+from zymase.ir.passes.loops import (
+    carried_windows,
+    duplicates,
+    ordered_sums,
+    parallel,
+    predication,
+    regions,
+)
 from zymase.ir.passes.needed import compute_needed_parts
 from zymase.ir.passes.simplify import algebra, layout, products, smooth, stacked_sums, windows
 from zymase.ir.verify import checked
@@ -33,11 +41,22 @@ SIMPLIFICATIONS = (
     + windows.rules
     + products.rules
     + duplicates.rules
+    + ordered_sums.rules
 )
 
 
 def simplify(function: Function) -> Function:
     return rewrite(share_calls(function), SIMPLIFICATIONS)
+
+
+def loosen(function: Function) -> Function:
+    """Give up NumPy's order and rounding in every addition, as `fast_math` asks."""
+
+    def visit(instruction: Instruction, operands: list[Value]) -> Values | None:
+        op = ops.loosened(instruction.op)
+        return op.emit(*operands) if op is not instruction.op and operands[0].type.inexact else None
+
+    return replay_nested(function, lambda region: region.contains(ops.Add | ops.Subtract), visit)
 
 
 @contextlib.contextmanager
@@ -95,4 +114,6 @@ MINIMAL = Pipeline((Differentiate(remove_dead_code), remove_dead_code))
 def optimized_sweep(function: Function, seeds: Flags) -> Sweep:
     """For a function whose results are all derivatives along the flagged parameters."""
     expander = Expander(POST_PASSES, structured=True)
-    return expander.sweep_of(_PLANNED(function), seeds, [True] * len(function.results))
+    planned = _PLANNED(function)
+    with ops.sums_are_loose():
+        return expander.sweep_of(planned, seeds, [True] * len(function.results))

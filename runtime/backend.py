@@ -31,7 +31,7 @@ class Build(NamedTuple):
     function: Function
     """What was lowered. If there are `failures`, its last result is the status."""
     lowered: Lowered
-    options: dict[str, str]
+    options: dict[str, object]
     failures: Failures
     notifies: bool
     """Whether the caller must wait for effects that no result depends on, such as printing."""
@@ -50,7 +50,7 @@ class Backend(abc.ABC):
         """Translate a prepared function that has no checks left."""
 
     @abc.abstractmethod
-    def options(self, function: Function) -> dict[str, str]:
+    def options(self, function: Function) -> dict[str, object]:
         """The compiler options that suit a prepared function."""
 
     def build(self, function: Function) -> Build:

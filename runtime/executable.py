@@ -26,12 +26,15 @@ _idle_scopes: list[Any] = []
 
 
 @functools.lru_cache(maxsize=64)
-def executable_for(function: Function, optimize: bool, backend: str | None) -> Executable:
+def executable_for(
+    function: Function, optimize: bool, backend: str | None, fast_math: bool = False
+) -> Executable:
     """Traces that come out the same share one executable."""
     passes = pipeline.OPTIMIZED if optimize else pipeline.MINIMAL
     device = find_device(backend)
     home = None if backend is None else wholly_on(device)
-    return Executable(passes(function), XLA(device, optimize), device, home)
+    function = passes(pipeline.loosen(function) if fast_math else function)
+    return Executable(function, XLA(device, optimize, exact=not fast_math), device, home)
 
 
 class Executable:

@@ -30,7 +30,8 @@ def differentiate(function: Function, post_passes: Pass, structured: bool = Fals
     Each generated function goes through `post_passes` before an outer derivative sees it. If
     `structured`, wide derivatives make use of what is known of their seeds and their readers.
     """
-    return _drop_markers(finish_rules(Expander(post_passes, structured).expand(function)))
+    with ops.sums_are_loose():
+        return _drop_markers(finish_rules(Expander(post_passes, structured).expand(function)))
 
 
 def _drop_markers(function: Function) -> Function:
@@ -105,7 +106,7 @@ class Expander:
         return lambda *xs: vectorize(sweep.function, op.width, sweep.takes, xs, sweep.gives)
 
     def _narrow(self, op: ops.Derivative) -> ops.Body:
-        callee = rewrite(self._callee(op.callee), smooth.rules)
+        callee = rewrite(self._callee(op.callee), smooth.before_derivatives)
         seeded, derived = op.shadowed()
         wanted = [Slot(n, True) in set(op.result_slots) for n in range(len(derived))]
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from zymase.ir import Array, Operand, TensorType, Value, ops, real_dtype
+from zymase.ir import Array, Op, Operand, TensorType, Value, ops, real_dtype
 from zymase.ir.constants import full
 from zymase.ir.ops.base import ALL, FIRST, SECOND, Tangents
 from zymase.ir.ops.families import Binary, Unary
@@ -37,6 +37,31 @@ class Subtract(Binary):
 
     def partial(self, index: int, y: Value, a: Value, b: Value) -> Operand:
         return -1 if index else 1
+
+
+class Loose(Binary):
+    """A sum or a difference that need not have NumPy's bits.
+
+    It may be regrouped with its like, be fused with a product, and lose the sign of a zero.
+    Derivatives are made of these, and `fast_math` turns the user's own into them.
+    """
+
+
+class LooseAdd(Add, Loose):
+    pass
+
+
+class LooseSubtract(Subtract, Loose):
+    pass
+
+
+def may_regroup(op: Op | None, type: TensorType) -> bool:
+    """Whether this addition or subtraction may be done in another order."""
+    return isinstance(op, Loose) or not type.inexact
+
+
+def loosened(op: Op) -> Op:
+    return LooseAdd() if op == Add() else LooseSubtract() if op == Subtract() else op
 
 
 class Multiply(Binary):

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from zymase.ir import Array, DType, TensorType, Value, real_dtype
+from zymase.ir import Array, DType, TensorType, Value, ops, real_dtype
 from zymase.ir.constants import zeros
 from zymase.ir.ops.base import ALL, Tangents
 from zymase.ir.ops.families import Binary, Unary
@@ -147,3 +147,13 @@ def imag(x: Value) -> Value:
 
 def conj(x: Value) -> Value:
     return Conj()(x) if x.dtype.kind == "c" else x
+
+
+def frozen(x: Value) -> Value:
+    """`x` by way of its bits, so that it is a constant to any derivative, also once exported."""
+    return Bitcast(x.dtype)(Bitcast(np.dtype(f"i{x.dtype.itemsize}"))(x))
+
+
+def corrected(value: Value, exact: Value) -> Value:
+    """`exact`, which differs from `value` by rounding only, with the derivatives of `value`."""
+    return value - frozen(ops.select(ops.is_finite(value), value - exact, 0))

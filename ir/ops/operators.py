@@ -2,18 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 
 from zymase.ir import Operand, Value
 from zymase.ir.constants import full
 from zymase.ir.ops import arithmetic, logic
 from zymase.ir.ops.base import SingleOp
 
+_is_loose: ContextVar[bool] = ContextVar("loose_sums", default=False)
 
-def _binary(op: SingleOp, is_reflected: bool = False) -> Callable[[Value, Operand], Value]:
+
+@contextlib.contextmanager
+def sums_are_loose(loose: bool = True) -> Iterator[None]:
+    """Set whether `+` and `-` on floats emit `Loose` ops, as they do in derivative rules."""
+    token = _is_loose.set(loose)
+    try:
+        yield
+    finally:
+        _is_loose.reset(token)
+
+
+def _binary(exact: SingleOp, is_reflected: bool = False) -> Callable[[Value, Operand], Value]:
+    loose = arithmetic.loosened(exact)
+
     def method(self: Value, other: Operand) -> Value:
         other = other if isinstance(other, Value) else full(self.type, other)
-        return op(other, self) if is_reflected else op(self, other)
+        op = loose if loose is not exact and _is_loose.get() and self.type.inexact else exact
+        return op.emit(*((other, self) if is_reflected else (self, other)))[0]
 
     return method
 

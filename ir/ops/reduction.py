@@ -21,13 +21,13 @@ from zymase.ir import (
     ops,
     other_axes,
 )
-from zymase.ir.index_maps import Index, IndexMap, Opaque, with_index
+from zymase.ir.index_maps import Index, IndexMap, Opaque, aligned, with_index
 from zymase.ir.ops.arithmetic import Add, Maximum, Minimum, Multiply
-from zymase.ir.ops.base import SingleOp, Tangents
+from zymase.ir.ops.base import ALL, SingleOp, Tangents
 from zymase.ir.ops.families import Binary, Movement
 from zymase.ir.ops.logic import And, Or
 from zymase.ir.ops.shape import shifted
-from zymase.ir.ops.tangent import Tangent
+from zymase.ir.ops.tangent import Tangent, total
 from zymase.ir.syntax import Signature, int_list
 
 
@@ -83,6 +83,33 @@ class ReduceSum(Reduce, Movement):
 
     def adjoint(self, index: int, cotangent: Value, x: Value) -> Value:
         return self.spread(cotangent, x.shape)
+
+
+class OrderedSum(SingleOp):
+    """`start + terms[0] + terms[1] + ...`, rounded after each addition as a loop would be."""
+
+    name = "zymase.ordered_sum"
+    linear = (ALL,)
+
+    def infer(self, start: TensorType, terms: TensorType) -> TensorType:
+        self.require(terms.ndim and terms == start.stacked(terms.shape[0]), "the shapes differ")
+        return start
+
+    def index_map(self, y: Shape, *operands: Shape) -> IndexMap:
+        return aligned(len(y)), (Index(len(y)), *aligned(len(y)))
+
+    def evaluate(self, start: Array, terms: Array) -> Any:
+        return np.add.accumulate(np.concatenate([start[None], terms]))[-1]
+
+    def jvp(self, tangents: Tangents, y: Value, *_: Value) -> Tangent | None:
+        start, terms = tangents
+        return total([start, terms and terms.moved(ReduceSum((0,)))])
+
+    def vjp(self, index: int, cotangent: Tangent, y: Value, _: Value, terms: Value) -> Tangent:
+        return cotangent.moved(lambda x: ops.repeated(x, terms.shape[0])) if index else cotangent
+
+    def batch(self, start: Value, terms: Value) -> Value:
+        return self(start, ops.transpose(terms, (1, 0, *range(2, terms.ndim))))
 
 
 class ReduceProd(Reduce):

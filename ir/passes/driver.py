@@ -74,6 +74,7 @@ class Rewriter(Builder):
 def rewrite(function: Function, rules: RuleSet) -> Function:
     """Apply `rules` everywhere, fold constants, share repeated ops and drop dead ones."""
     if rules not in function.memo:
-        result = remove_dead_code(replay(remove_dead_code(function), builder=Rewriter(rules)))
+        with ops.sums_are_loose(False):  # A rule may be rewriting what the user wrote.
+            result = remove_dead_code(replay(remove_dead_code(function), builder=Rewriter(rules)))
         function.memo[rules], result.memo[rules] = result, None
     return function.memo[rules] or function

@@ -44,7 +44,10 @@ PASSES: dict[str, tuple[Pass, str]] = {
         "inline calls, decide branches, hoist from loops",
     ),
     "simplify-algebra": (_rules(algebra.rules), "identities of elementwise arithmetic"),
-    "simplify-smooth": (_rules(smooth.rules), "remove kinks that cancel, as in abs(x) * abs(x)"),
+    "simplify-smooth": (
+        _rules(smooth.before_derivatives),
+        "remove kinks that cancel, as in abs(x) * abs(x)",
+    ),
     "simplify-layout": (_rules(layout.rules), "fuse reshapes, transposes and broadcasts"),
     "simplify-windows": (_rules(windows.rules), "fuse slices, pads and updates"),
     "simplify-products": (_rules(products.rules), "shrink products and sums"),

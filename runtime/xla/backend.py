@@ -9,11 +9,12 @@ from zymase.ir.pipeline import Pipeline
 from zymase.ir.verify import checked
 from zymase.runtime.backend import Backend, Lowered
 from zymase.runtime.devices import Device
-from zymase.runtime.xla import lowering
+from zymase.runtime.xla import lowering, rounding
 from zymase.runtime.xla.branches import write_in_first_arms
 from zymase.runtime.xla.calls import with_single_call_sites
 from zymase.runtime.xla.cpu import tuning
 from zymase.runtime.xla.quotients import keep_quotients_exact
+from zymase.runtime.xla.rounding import expand_ordered_sums, round_products
 from zymase.runtime.xla.swaps import unroll_swaps
 
 
@@ -24,23 +25,27 @@ class XLA(Backend):
     """None if it is not known where the program will run."""
     optimize: bool = True
     """If false, `prepare` runs only the passes that keep values right."""
+    exact: bool = False
+    """Whether to round as NumPy does. That takes our options, which an export cannot carry."""
 
     @property
     def _is_cpu(self) -> bool:
         return self.device is not None and self.device.platform == "cpu"
 
     def prepare(self, function: Function) -> Function:
-        passes = [keep_quotients_exact]
+        passes = [] if self.exact else [keep_quotients_exact]
         if self.optimize:
             passes += [
                 write_in_first_arms,
                 *(tuning.passes() if self._is_cpu else ()),
                 unroll_swaps,
             ]
+        passes += [expand_ordered_sums, *[round_products] * self.exact]
         return Pipeline(tuple(passes))(function)
 
     def lower(self, function: Function) -> Lowered:
         return lowering.lower_function(checked(with_single_call_sites(function)))
 
-    def options(self, function: Function) -> dict[str, str]:
-        return tuning.compiler_options(function, self.device) if self._is_cpu else {}
+    def options(self, function: Function) -> dict[str, object]:
+        tuned = tuning.compiler_options(function, self.device) if self._is_cpu else {}
+        return {**tuned, **(rounding.OPTIONS if self.exact else {})}

@@ -15,9 +15,11 @@ from zymase.runtime.backend import Lowered
 from zymase.runtime.xla import in_place
 from zymase.runtime.xla.cpu.masked_products import masked_product
 from zymase.runtime.xla.primitives.basic import lower
+from zymase.runtime.xla.rounding import Rounded
 
 _EMBEDDED_CONSTANT = 4096
 """A constant with more elements is passed as an argument, since XLA is slow to fold large ones."""
+_NEGATIVE_ZERO = ops.constant(-0.0)
 
 
 def lower_function(function: Function) -> Lowered:
@@ -30,6 +32,9 @@ def lower_function(function: Function) -> Lowered:
         for x in values
         if x.constant is not None and (core := compact(x.constant)).size > _EMBEDDED_CONSTANT
     }
+
+    if function.contains(Rounded):
+        large[_NEGATIVE_ZERO] = np.array(-0.0)
 
     def run(*arguments: Any) -> list[Any]:
         pairs = zip(arguments[len(large) :], function.parameters, strict=True)
@@ -91,6 +96,9 @@ class _Emitter:
             if op.callee not in self._callees:  # Under `jit`, jax traces and lowers it only once.
                 self._callees[op.callee] = jax.jit(functools.partial(self.region, op.callee))
             return self._callees[op.callee](operands, token)
+        if isinstance(op, Rounded):
+            (x,) = operands
+            return [lax.add(x, lax.convert_element_type(self._large[_NEGATIVE_ZERO], x.dtype))]
         results = lower(op, *operands)
         return [results] if isinstance(op, ops.SingleOp) else results
 

@@ -91,25 +91,37 @@ def compile(
     optimize: bool = True,
     backend: str | None = None,
     debug_nans: bool = False,
+    fast_math: bool = False,
 ) -> CompiledFunction[P, R_co]: ...
 @overload
 def compile(
-    *, optimize: bool = True, backend: str | None = None, debug_nans: bool = False
+    *,
+    optimize: bool = True,
+    backend: str | None = None,
+    debug_nans: bool = False,
+    fast_math: bool = False,
 ) -> Callable[[Callable[P, R_co]], CompiledFunction[P, R_co]]: ...
 def compile(
-    fn: Any = ..., *, optimize: bool = True, backend: str | None = None, debug_nans: bool = False
+    fn: Any = ...,
+    *,
+    optimize: bool = True,
+    backend: str | None = None,
+    debug_nans: bool = False,
+    fast_math: bool = False,
 ) -> Any:
     """Compile a function, a method or a callable object that is written in NumPy.
 
     The result does what `fn` would have done, writes to its arguments included, or raises an
     error. With `optimize=False`, only the passes that execution needs are run. With
     `debug_nans=True`, a NaN in the results raises FloatingPointError at the line that made it.
+    With `fast_math=True`, arithmetic may be fused and regrouped, and need not give NumPy's bits.
     """
-    if not isinstance(optimize, bool):
-        raise located(TypeError(f"optimize must be True or False, not {optimize!r}"))
+    for name, flag in (("optimize", optimize), ("fast_math", fast_math)):
+        if not isinstance(flag, bool):
+            raise located(TypeError(f"{name} must be True or False, not {flag!r}"))
     if backend is not None:
         find_device(backend)
-    options = Options(optimize, backend, debug_nans)
+    options = Options(optimize, backend, debug_nans, fast_math)
     if fn is ...:
         return functools.partial(compile, **options._asdict())
     if isinstance(fn, staticmethod | classmethod):

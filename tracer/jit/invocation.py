@@ -22,6 +22,7 @@ class Options(NamedTuple):
     optimize: bool = True
     backend: str | None = None
     debug_nans: bool = False
+    fast_math: bool = False
 
 
 DEFAULTS = Options()
@@ -38,7 +39,9 @@ class Invocation:
             if options.debug_nans:
                 passes = pipeline.OPTIMIZED if options.optimize else pipeline.MINIMAL
                 function = trap_nans(passes(function))
-            self._executable = executable_for(function, options.optimize, options.backend)
+            self._executable = executable_for(
+                function, options.optimize, options.backend, options.fast_math
+            )
         arrays = program.arrays(leaves)
         self._on_device = any(type(x) is ConcreteArray for x in arrays)
         self._is_swapped = any(type(x) is np.ndarray and not x.dtype.isnative for x in arrays)

@@ -15,6 +15,7 @@ from zymase.ir.batching import vectorize
 from zymase.ir.builder import Environment, build, inline, replay
 from zymase.ir.constants import index_constant
 from zymase.ir.passes.driver import RuleSet
+from zymase.ir.passes.loops.ordered_sums import Terms, added_in_order
 from zymase.ir.passes.simplify.stacked_sums import MOST_LAYERS
 
 rules = RuleSet()
@@ -26,8 +27,8 @@ _NARROWEST_BLOCK = 8
 _SHORTEST_DOT = 16
 
 _REDUCTIONS: dict[type[ops.Op], type[ops.Reduce]] = {
-    ops.Add: ops.ReduceSum,
-    ops.Subtract: ops.ReduceSum,
+    **dict.fromkeys((ops.Add, ops.Subtract, ops.LooseAdd, ops.LooseSubtract), ops.ReduceSum),
+    ops.OrderedSum: ops.ReduceSum,
     ops.Multiply: ops.ReduceProd,
     ops.And: ops.ReduceAnd,
     ops.Or: ops.ReduceOr,
@@ -36,21 +37,22 @@ _REDUCTIONS: dict[type[ops.Op], type[ops.Reduce]] = {
 }
 
 Emitter = Callable[..., Values]
-Role = Tile | type[ops.Reduce] | None
+Role = Tile | type[ops.Reduce] | ops.OrderedSum | None
 """State is written tile by tile, or accumulated, or only has its last value."""
 
 
-def _accumulation(accesses: Accesses, before: Value, after: Value) -> type[ops.Reduce] | None:
+def _accumulation(accesses: Accesses, before: Value, after: Value) -> Role:
     """The reduction, if the state only ever has something joined into it in one way."""
-    carriers, kinds = {before}, set()
+    carriers, kinds, is_ordered = {before}, set(), False
     for op, operands, results, _ in accesses.body.instructions:
         flags = [x in carriers for x in operands]
         if not any(flags):
             continue
         if isinstance(op, ops.Reshape) or (op == ops.Select() and flags == [False, True, True]):
             pass
-        elif type(op) in _REDUCTIONS and sum(flags) == 1 and (flags[0] or op != ops.Subtract()):
+        elif type(op) in _REDUCTIONS and sum(flags) == 1 and (flags[0] or _commutes(op)):
             kinds.add(_REDUCTIONS[type(op)])
+            is_ordered |= not ops.may_regroup(op, after.type)
         else:
             return None
         carriers.update(results)
@@ -59,8 +61,13 @@ def _accumulation(accesses: Accesses, before: Value, after: Value) -> type[ops.R
     (kind,) = kinds
     # Ties in a running extreme share their derivative in another way than ties in a reduction.
     # A product in another order would overflow at other points.
-    needs_order = kind is not ops.ReduceSum and after.type.inexact
-    return None if needs_order or after.dtype == "float16" else kind
+    if kind is ops.ReduceSum and (is_ordered or after.dtype == "float16"):
+        return ops.OrderedSum()
+    return None if kind is not ops.ReduceSum and after.type.inexact else kind
+
+
+def _commutes(op: ops.Op) -> bool:
+    return isinstance(op, ops.Binary) and op.commutative
 
 
 def _runs_in_step(body: Function) -> bool:
@@ -105,14 +112,18 @@ class _Plan:
                 next(rest) if isinstance(role, Tile) else _neutral(x, role) for x, role in pairs
             ]
             windows = {y: next(rest) for y in self.reads}
+            sums = {n: Terms(x) for n, (x, role) in enumerate(pairs) if role == ops.OrderedSum()}
 
             def visit(instruction: Instruction, operands: list[Value]) -> Values | None:
+                for terms in sums.values():
+                    terms.visit(instruction, operands)
                 y = instruction.results[0] if instruction.results else None
                 if y in self.places:
                     return [access_within(instruction, operands, self.places[y])]
                 return [windows[y]] if y in windows else None
 
-            return inline(body, [trip, *start, *rest], visit)
+            after = inline(body, [trip, *start, *rest], visit)
+            return [sums[n].of(body.results[n]) if n in sums else y for n, y in enumerate(after)]
 
         flags = [True] * len(mapped) + [False] * len(invariants)
         return build(run, [*mapped, *invariants]), flags
@@ -135,8 +146,13 @@ class _Plan:
         for (x, role), y in zip(pairs, lanes, strict=True):
             if isinstance(role, Tile):
                 after.append(role.write(x, y, outer, first))
+            elif isinstance(role, ops.OrderedSum):
+                after.append(added_in_order(x, y))
+            elif role:
+                joins = ops.loosened(role.combiner) if x.type.inexact else role.combiner
+                after += joins.emit(x, _reduced(role, y))
             else:
-                after.append(role.combiner(x, _reduced(role, y)) if role else ops.row(y, count - 1))
+                after.append(ops.row(y, count - 1))
         return after
 
 
@@ -149,8 +165,10 @@ def _reduced(kind: type[ops.Reduce], lanes: Value) -> Value:
     return kind((0,))(lanes)
 
 
-def _neutral(x: Value, role: type[ops.Reduce] | None) -> Value:
-    return ops.full(x.type, ops.identity_of(role.combiner, x.dtype) if role else 0)
+def _neutral(x: Value, role: Role) -> Value:
+    return ops.full(
+        x.type, ops.identity_of(role.combiner, x.dtype) if isinstance(role, type) else 0
+    )
 
 
 def _plan(op: ops.For, count: int, integers: Integers) -> _Plan | None:

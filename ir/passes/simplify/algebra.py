@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from zymase.ir import Value, Values, ops, types_of
 from zymase.ir.builder import current_builder
 from zymase.ir.passes.driver import RuleSet
@@ -29,15 +31,22 @@ def commute(op: ops.Binary, a: Value, b: Value) -> Value | Values | None:
 
 @rules(ops.Add, ops.Subtract, ops.Or, ops.Xor)
 def add_zero(op: ops.Binary, a: Value, b: Value) -> Value | None:
-    return a if b.splat == 0 else None
+    """For floats only `-0.0` can be added without effect, since `-0.0 + 0.0` is `0.0`."""
+    if b.splat != 0:
+        return None
+    if ops.may_regroup(op, a.type):
+        return a
+    parts = [b.splat.real, b.splat.imag][: 1 + (a.dtype.kind == "c")]
+    return a if all(np.signbit(x) == isinstance(op, ops.Add) for x in parts) else None
 
 
 @rules(ops.Add, ops.Subtract)
 def add_negation(op: ops.Binary, a: Value, b: Value) -> Value | None:
     adds = isinstance(op, ops.Add)
-    if isinstance(b.op, ops.Negate):
-        return a - b.operands[0] if adds else a + b.operands[0]
-    return b - a.operands[0] if adds and isinstance(a.op, ops.Negate) else None
+    with ops.sums_are_loose(isinstance(op, ops.Loose)):
+        if isinstance(b.op, ops.Negate):
+            return a - b.operands[0] if adds else a + b.operands[0]
+        return b - a.operands[0] if adds and isinstance(a.op, ops.Negate) else None
 
 
 @rules(ops.Add)
@@ -57,6 +66,9 @@ def subtract_integers(op: ops.Subtract, a: Value, b: Value) -> Value | None:
 
 @rules(ops.Multiply, ops.Divide)
 def scale_by_unit(op: ops.Binary, a: Value, b: Value) -> Value | None:
+    """Not for complex numbers, where the factor's zero part decides signs of zero and NaNs."""
+    if a.dtype.kind == "c":
+        return None
     if b.splat == 1:
         return a
     if b.splat == -1:

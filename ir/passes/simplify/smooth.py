@@ -1,7 +1,7 @@
 """Rewrites that a derivative needs to be right: squares undo the kinks of `abs` and `sqrt`.
 
-`norm(x) ** 2` is smooth at zero although `norm` is not. These rules run before every
-differentiation, whatever the level of optimisation.
+`norm(x) ** 2` is smooth at zero although `norm` is not. `before_derivatives` runs before every
+differentiation, whatever the level of optimisation. `rules` are worth running in any case.
 """
 
 from __future__ import annotations
@@ -9,7 +9,7 @@ from __future__ import annotations
 from zymase.ir import Value, compact, ops
 from zymase.ir.passes.driver import RuleSet
 
-rules = RuleSet()
+rules, _for_derivatives = RuleSet(), RuleSet()
 
 _LOOK_BACK = 8
 _LARGEST_EXPANDED_POWER = 16
@@ -26,7 +26,23 @@ def expand_power(op: ops.Power, base: Value, exponent: Value) -> Value | None:
 
 
 @rules(ops.Multiply)
+def square_of_size(op: ops.Multiply, a: Value, b: Value) -> Value | None:
+    if a is b and isinstance(a.op, ops.Abs) and (x := a.operands[0]).dtype.kind == "f":
+        return x * x
+    return None
+
+
+@_for_derivatives(ops.Multiply)
 def square_of_root(op: ops.Multiply, a: Value, b: Value) -> Value | None:
+    """The derivatives come from the smooth form, and the value from the product as written."""
+    smooth = _without_kink(a, b)
+    return None if smooth is None else ops.corrected(smooth, ops.frozen(a) * ops.frozen(b))
+
+
+before_derivatives = rules + _for_derivatives
+
+
+def _without_kink(a: Value, b: Value) -> Value | None:
     if a is b:
         return _square(a, _LOOK_BACK) if _is_kinked(a, _LOOK_BACK) else None
     for product, root in ((a, b), (b, a)):

@@ -6,7 +6,6 @@ A vectorised loop over short windows leaves such sums, of shifted slices.
 from __future__ import annotations
 
 import functools
-import operator
 
 from zymase.ir import Value, ops
 from zymase.ir.analysis.accesses import is_static_read, mapped_axes
@@ -56,7 +55,7 @@ def add_layers(op: ops.ReduceSum, x: Value) -> Value | None:
     if axis is None or x.dtype == "float16":
         return None
     layers = [_layer(x, axis, number) for number in range(x.shape[axis])]
-    total: Value = functools.reduce(operator.add, layers)
+    total: Value = functools.reduce(ops.LooseAdd() if x.type.inexact else ops.Add(), layers)
     return op(total)
 
 

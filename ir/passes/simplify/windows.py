@@ -165,14 +165,18 @@ def scatter_one_point(op: ops.Scatter, x: Value, updates: Value, points: Value) 
 @rules(ops.Add)
 def accumulate_in_place(op: ops.Add, a: Value, b: Value) -> Value | None:
     """Add a tensor that is zero outside a few elements by updating only those."""
+    if not ops.may_regroup(op, a.type):
+        return None
     for total, term in ((a, b), (b, a)):
         match term:
             case Value(ops.DynamicUpdateSlice() as update, [base, window, *at]) if base.splat == 0:
-                return update(total, ops.DynamicSlice(window.shape)(total, *at) + window, *at)
+                return update(total, op(ops.DynamicSlice(window.shape)(total, *at), window), *at)
             case Value(ops.ScatterAdd() as scatter, [base, updates, points]) if base.splat == 0:
                 return scatter(total, updates, points)
             case Value(ops.Pad() as pad, [window, fill]) if fill.splat == 0:
                 if window.size * _SPARSE_PAD <= total.size and not any(pad.interior):
                     spans = pad.ranges(window.shape)
-                    return ops.update_ranges(total, spans, ops.slice_ranges(total, spans) + window)
+                    return ops.update_ranges(
+                        total, spans, op(ops.slice_ranges(total, spans), window)
+                    )
     return None

@@ -43,7 +43,7 @@ def _by_name() -> dict[str, type[ops.Op]]:
         if cls.name.startswith("zymase."):
             table[f"@{cls.name}"] = cls
         elif issubclass(cls, ops.Elementwise) and not dataclasses.fields(cls):
-            table[cls.name] = cls
+            table.setdefault(cls.name, cls)  # A subclass may print as its base does.
     return table
 
 

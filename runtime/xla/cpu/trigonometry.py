@@ -77,9 +77,10 @@ def _wave(op: ops.Op, x: Value) -> Value:
 
 def _waves(kinds: Sequence[ops.Op], x: Value) -> list[Value]:
     is_huge = ops.reduce(ops.ReduceOr, ops.Abs()(x) > _LARGEST_ANGLE)
-    return ops.branch(
-        is_huge, lambda: [op.emit(x)[0] for op in kinds], lambda: [_wave(op, x) for op in kinds]
-    )
+    with ops.sums_are_loose():
+        return ops.branch(
+            is_huge, lambda: [op.emit(x)[0] for op in kinds], lambda: [_wave(op, x) for op in kinds]
+        )
 
 
 def _evaluations(function: Function) -> Counter[Value]:

@@ -20,7 +20,9 @@ _add = _boolean_aware(lax.add, lax.bitwise_or)
 
 ELEMENTWISE: dict[type[ops.Op], Callable[..., Any]] = {
     ops.Add: _add,
+    ops.LooseAdd: _add,
     ops.Subtract: lax.sub,
+    ops.LooseSubtract: lax.sub,
     ops.Multiply: _boolean_aware(lax.mul, lax.bitwise_and),
     ops.Divide: lax.div,
     ops.Remainder: lax.rem,

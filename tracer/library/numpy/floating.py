@@ -11,7 +11,6 @@ import numpy as np
 from zymase.ir import INDEX, DType, Value, ops
 from zymase.tracer.arrays.ufuncs import Kernel, kernel
 from zymase.tracer.library.numpy.elementwise import isinf, trunc
-from zymase.tracer.library.numpy.operands import corrected
 
 
 def _widened(function: Kernel) -> Kernel:
@@ -88,7 +87,7 @@ def _logarithm(base: int, is_power: Callable[[Value, Value], Value]) -> Kernel:
         if x.dtype.kind == "c":
             return y
         nearest = ops.RoundEven()(y)
-        return corrected(y, ops.select(is_power(x, nearest), nearest, y))
+        return ops.corrected(y, ops.select(is_power(x, nearest), nearest, y))
 
     return _widened(logarithm)
 

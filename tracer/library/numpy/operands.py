@@ -126,11 +126,3 @@ def exact_quotient(x: Any, divisor: Any) -> Any:
     shape = common_shape(*map(np.shape, operands))
     quotient = ops.ExactDivide()(*(value_of(each, dtype, shape) for each in operands))
     return result(quotient, strides=result_strides(shape, operands))
-
-
-def corrected(value: Value, exact: Value) -> Value:
-    """`exact`, which differs from `value` by rounding only, with the derivatives of `value`."""
-    error = ops.select(ops.is_finite(value), exact - value, 0)
-    # Through its bits, so that it is a constant also to whoever differentiates an exported program.
-    bits = ops.Bitcast(np.dtype(f"i{value.dtype.itemsize}"))(error)
-    return value + ops.Bitcast(value.dtype)(bits)

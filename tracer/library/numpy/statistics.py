@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from zymase.ir import inverse, real_dtype
+from zymase.ir import inverse, ops, real_dtype
 from zymase.tracer.arrays.array import TracedArray
 from zymase.tracer.arrays.conversion import integers
 from zymase.tracer.arrays.dispatch import call, deliver, implements
 from zymase.tracer.library.numpy import reductions, ufunc_methods
-from zymase.tracer.library.numpy.operands import as_array, as_inexact, corrected, fresh, require
+from zymase.tracer.library.numpy.operands import as_array, as_inexact, fresh, require
 
 
 def _spread(skips_nan: bool, takes_root: bool) -> Callable[..., Any]:
@@ -187,5 +187,5 @@ def corrcoef(x: Any, y: Any = None, rowvar: bool = True, *, dtype: Any = None) -
     deviations = np.sqrt(c.diagonal().real)
     c = c / deviations[:, None] / deviations
     for part in (c.real, c.imag) if c.dtype.kind == "c" else (c,):
-        part.write(corrected(part.value, part.clip(-1, 1).value))
+        part.write(ops.corrected(part.value, part.clip(-1, 1).value))
     return c

@@ -22,7 +22,6 @@ from zymase.tracer.arrays.array import TracedArray, result
 from zymase.tracer.arrays.conversion import asarray, integer, integers, known_value, value_of
 from zymase.tracer.arrays.dispatch import implements, unsupported
 from zymase.tracer.arrays.ragged.array import handles
-from zymase.tracer.library.numpy.operands import corrected
 from zymase.tracer.library.numpy.ragged.reductions import on_filled
 from zymase.tracer.state.checks import check
 
@@ -113,7 +112,7 @@ def _gamma_sign(x: Value) -> Value:
 
 def _whole_if(condition: Value, y: Value) -> Value:
     """Takes the rounding error off a result that is a whole number. It keeps its derivatives."""
-    return corrected(y, select(condition, ops.RoundEven()(y), y))
+    return ops.corrected(y, select(condition, ops.RoundEven()(y), y))
 
 
 @_kernel("gammaln")

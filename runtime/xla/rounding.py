@@ -1,0 +1,70 @@
+"""Making XLA round each operation as NumPy does.
+
+Its algebraic simplifier is turned off, since it regroups, cancels and takes reciprocals. LLVM then
+still fuses a product into the addition that reads it, and no option or barrier stops that. So such
+a product first has `-0.0` added to it, which is passed at run time. That changes no bit, and is the
+addition that gets fused.
+"""
+
+from __future__ import annotations
+
+import functools
+
+from zymase.ir import Function, Instruction, Value, Values, ops
+from zymase.ir.analysis.blocks import over_blocks, read_block
+from zymase.runtime.xla.regions import revised
+
+OPTIONS = {"xla_disable_hlo_passes": "algsimp", "xla_allow_excess_precision": False}
+
+_TERMS_PER_TRIP = 16
+
+_HANDS_ON = ops.Copy | ops.Update | ops.Select | ops.Negate | ops.Convert | ops.Complex
+_TAKES_FUSED = ops.Loose | ops.Reduce | ops.DotGeneral
+_NEVER_ADDS = ops.Multiply | ops.Divide | ops.Sqrt | ops.Compare | ops.Bitcast | ops.Tanh
+
+
+class Rounded(ops.Unary):
+    """Its operand, as a number that has been rounded."""
+
+    name = "xla.rounded"
+    trivial = True
+
+
+def _exposed_products(function: Function, is_outermost: bool) -> set[Value]:
+    """The real products that may be fused into an addition that is not `Loose`."""
+    exposed = set() if is_outermost else set(function.results)
+    for op, operands, results, _ in reversed(function.instructions):
+        if isinstance(op, _HANDS_ON):
+            exposed.update(operands if results[0] in exposed else ())
+        elif not isinstance(op, _TAKES_FUSED | _NEVER_ADDS):
+            exposed.update(operands)
+    return {x for x in exposed if isinstance(x.op, ops.Multiply) and x.dtype.kind == "f"}
+
+
+def round_products(function: Function) -> Function:
+    return revised(
+        function,
+        lambda region, _: _exposed_products(region, region is function),
+        lambda instruction, operands: Rounded().emit(*instruction.op.emit(*operands)),
+    )
+
+
+def _added(_: Instruction, operands: list[Value]) -> Values:
+    start, terms = operands
+
+    def block(first: Value, count: int, state: Values) -> Values:
+        rows = read_block(terms, 0, first, count)
+        return [functools.reduce(ops.Add(), (ops.row(rows, n) for n in range(count)), state[0])]
+
+    if (count := terms.shape[0]) <= 2 * _TERMS_PER_TRIP:
+        return block(ops.index_constant(0), count, [start])
+    return over_blocks(count, _TERMS_PER_TRIP, block, [start])
+
+
+def expand_ordered_sums(function: Function) -> Function:
+    """XLA's own reductions choose their order, so these become loops."""
+
+    def find(region: Function, _: bool) -> set[Value]:
+        return {x.results[0] for x in region.instructions if isinstance(x.op, ops.OrderedSum)}
+
+    return revised(function, find, _added) if function.contains(ops.OrderedSum) else function
