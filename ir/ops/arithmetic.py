@@ -129,10 +129,15 @@ class Power(Binary):
 
 
 class _Extremum(Binary):
-    """NaN wins. Equal operands share the derivative."""
+    """NaN wins, and `-0.0` is below `0.0`. Equal operands share the derivative."""
 
     kinds = "biuf"
     trivial = commutative = True
+
+    def evaluate(self, a: Array, b: Array) -> Any:
+        y = type(self).numpy(a, b)
+        is_tie = (a == b) & (a.dtype.kind == "f")
+        return np.where(is_tie, np.where(np.signbit(a) == isinstance(self, Maximum), b, a), y)
 
     def partial(self, index: int, y: Value, a: Value, b: Value) -> Operand:
         own, other = (b, a) if index else (a, b)

@@ -38,6 +38,8 @@ class _RealLinear(Unary):
 
 
 class Convert(_RealLinear):
+    """A float saturates at the ends of an integer type, and NaN becomes zero."""
+
     name = "stablehlo.convert"
     trivial = True
     dtype: DType
@@ -48,7 +50,12 @@ class Convert(_RealLinear):
         return TensorType(x.shape, self.dtype)
 
     def evaluate(self, x: Array) -> Any:
-        return x.astype(self.dtype)
+        if x.dtype.kind in "biuc" or self.dtype.kind not in "iu":
+            return x.astype(self.dtype)
+        info, wide = np.iinfo(self.dtype), x.astype(np.float64)
+        inside = np.where((wide > info.min) & (wide < info.max), wide, 0).astype(self.dtype)
+        low, high = self.dtype.type(info.min), self.dtype.type(info.max)
+        return np.where(wide <= info.min, low, np.where(wide >= info.max, high, inside))
 
 
 class Bitcast(Unary):

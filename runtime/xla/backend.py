@@ -14,7 +14,7 @@ from zymase.runtime.xla.branches import write_in_first_arms
 from zymase.runtime.xla.calls import with_single_call_sites
 from zymase.runtime.xla.cpu import tuning
 from zymase.runtime.xla.quotients import keep_quotients_exact
-from zymase.runtime.xla.rounding import expand_ordered_sums, round_products
+from zymase.runtime.xla.rounding import expand_ordered_sums, round_as_written
 from zymase.runtime.xla.swaps import unroll_swaps
 
 
@@ -40,7 +40,7 @@ class XLA(Backend):
                 *(tuning.passes() if self._is_cpu else ()),
                 unroll_swaps,
             ]
-        passes += [expand_ordered_sums, *[round_products] * self.exact]
+        passes += [expand_ordered_sums, *[round_as_written] * self.exact]
         return Pipeline(tuple(passes))(function)
 
     def lower(self, function: Function) -> Lowered:

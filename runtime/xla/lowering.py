@@ -97,8 +97,9 @@ class _Emitter:
                 self._callees[op.callee] = jax.jit(functools.partial(self.region, op.callee))
             return self._callees[op.callee](operands, token)
         if isinstance(op, Rounded):
-            (x,) = operands
-            return [lax.add(x, lax.convert_element_type(self._large[_NEGATIVE_ZERO], x.dtype))]
+            (x,), zero = operands, self._large[_NEGATIVE_ZERO]
+            zero = lax.complex(zero, zero) if x.dtype.kind == "c" else zero
+            return [lax.add(x, lax.convert_element_type(zero, x.dtype))]
         results = lower(op, *operands)
         return [results] if isinstance(op, ops.SingleOp) else results
 

@@ -10,6 +10,8 @@ from __future__ import annotations
 
 import functools
 
+import numpy as np
+
 from zymase.ir import Function, Instruction, Value, Values, ops
 from zymase.ir.analysis.blocks import over_blocks, read_block
 from zymase.runtime.xla.regions import revised
@@ -29,6 +31,10 @@ class Rounded(ops.Unary):
     name = "xla.rounded"
     trivial = True
 
+    @property
+    def evaluable(self) -> bool:
+        return False
+
 
 def _exposed_products(function: Function, is_outermost: bool) -> set[Value]:
     """The real products that may be fused into an addition that is not `Loose`."""
@@ -41,12 +47,25 @@ def _exposed_products(function: Function, is_outermost: bool) -> set[Value]:
     return {x for x in exposed if isinstance(x.op, ops.Multiply) and x.dtype.kind == "f"}
 
 
-def round_products(function: Function) -> Function:
-    return revised(
-        function,
-        lambda region, _: _exposed_products(region, region is function),
-        lambda instruction, operands: Rounded().emit(*instruction.op.emit(*operands)),
-    )
+def _is_plain_zero(x: Value) -> bool:
+    return x.type.inexact and x.splat == 0 and not np.signbit(x.splat.real)
+
+
+def round_as_written(function: Function) -> Function:
+    """Also hides the zero of `x + 0.0`, which would be dropped although it changes `-0.0`."""
+
+    def find(region: Function, _: bool) -> set[Value]:
+        sums = (each for each in region.instructions if each.op == ops.Add())
+        with_zero = {each.results[0] for each in sums if any(map(_is_plain_zero, each.operands))}
+        return with_zero | _exposed_products(region, region is function)
+
+    def replace(instruction: Instruction, operands: list[Value]) -> Values:
+        if instruction.op == ops.Add():
+            x, zero = operands if _is_plain_zero(operands[1]) else operands[::-1]
+            return [x - Rounded()(-zero)]
+        return Rounded().emit(*instruction.op.emit(*operands))
+
+    return revised(function, find, replace)
 
 
 def _added(_: Instruction, operands: list[Value]) -> Values:

@@ -112,7 +112,7 @@ def value_of(x: Any, dtype: DTypeLike | None = None, shape: Shape | None = None)
             target = supported(dtype)
             if source.kind is arrays.Kind.WEAK and target.kind in "iu":
                 check_fits(value, target)
-            value = ops.convert(value, target)
+            value = cast(value, target)
     if shape is None or shape == value.shape:
         return value
     if len(shape) < value.ndim or any(
@@ -122,6 +122,27 @@ def value_of(x: Any, dtype: DTypeLike | None = None, shape: Shape | None = None)
             f"could not broadcast input array from shape {value.shape} into shape {shape}"
         )
     return ops.broadcast_to(value, shape)
+
+
+with np.errstate(invalid="ignore"):
+    _OVERFLOWS_TO_LEAST = np.array(np.inf).astype(np.int64) < 0
+    """Whether a float that is out of range becomes the least integer, as it does on x86."""
+
+
+def cast(x: Value, dtype: DType) -> Value:
+    """`x.astype(dtype)`. A float goes by way of a machine integer, and then wraps around."""
+    if not x.type.inexact or dtype.kind not in "iu":
+        return ops.convert(x, dtype)
+    x, machine = ops.real(x), dtype if dtype.itemsize >= 4 else np.dtype(np.int32)
+    if not _OVERFLOWS_TO_LEAST:
+        return ops.convert(ops.convert(x, machine), dtype)
+    x = ops.convert(x, np.promote_types(x.dtype, np.float32))
+    info = np.iinfo(np.int64 if machine.kind == "u" else machine)
+    y = ops.select(x < -float(info.min), ops.convert(x, info.dtype), info.min)
+    y = ops.convert(y, dtype)
+    if dtype == np.uint64:
+        y = ops.select(x >= 2.0**63, ops.select(x < 2.0**64, ops.convert(x, dtype), 0), y)
+    return y
 
 
 def check_fits(number: Value, dtype: DType) -> None:

@@ -12,7 +12,7 @@ from zymase.ir import BOOL, DType, Shape, Value, ops
 from zymase.tracer.arrays import layout, registry
 from zymase.tracer.arrays.array import PYTHON_TYPES, TracedArray, result
 from zymase.tracer.arrays.constants import is_weak, supported
-from zymase.tracer.arrays.conversion import asarray, is_traced, value_of, writable
+from zymase.tracer.arrays.conversion import asarray, cast, is_traced, value_of, writable
 from zymase.tracer.arrays.operators import COMPARISONS
 from zymase.tracer.arrays.registry import Use
 
@@ -143,7 +143,7 @@ def apply(
                 f"non-broadcastable output operand with shape {target.shape} "
                 f"doesn't match the broadcast shape {shape}"
             )
-        value = value if target is None else ops.convert(value, target.dtype)
+        value = value if target is None else cast(value, target.dtype)
         if mask is not None:
             value = ops.select(mask.value, value, 0 if target is None else target.value)
         if target is None:

@@ -16,6 +16,13 @@ def _boolean_aware(numeric: Callable[..., Any], boolean: Callable[..., Any]) -> 
     return lambda x, *rest, **named: (boolean if x.dtype == bool else numeric)(x, *rest, **named)
 
 
+def _remainder(a: Any, b: Any) -> Any:
+    """XLA can trap on an integer remainder when it finds that the divisor is zero."""
+    if a.dtype.kind not in "iu":
+        return lax.rem(a, b)
+    return lax.select(b == 0, a, lax.rem(a, lax.select(b == 0, lax.full_like(b, 1), b)))
+
+
 _add = _boolean_aware(lax.add, lax.bitwise_or)
 
 ELEMENTWISE: dict[type[ops.Op], Callable[..., Any]] = {
@@ -25,7 +32,8 @@ ELEMENTWISE: dict[type[ops.Op], Callable[..., Any]] = {
     ops.LooseSubtract: lax.sub,
     ops.Multiply: _boolean_aware(lax.mul, lax.bitwise_and),
     ops.Divide: lax.div,
-    ops.Remainder: lax.rem,
+    ops.ExactDivide: lax.div,
+    ops.Remainder: _remainder,
     ops.Power: lax.pow,
     ops.Maximum: lax.max,
     ops.Minimum: lax.min,
@@ -98,7 +106,17 @@ def _compare(op: ops.Compare, a: Any, b: Any) -> Any:
 
 @lower.register
 def _convert(op: ops.Convert, x: Any) -> Any:
+    if x.dtype == np.float64 and op.dtype == np.float16:
+        x = _rounded_to_odd(x)
     return lax.convert_element_type(x, op.dtype)
+
+
+def _rounded_to_odd(x: Any) -> Any:
+    """A float32 that rounds to a half as `x` does. XLA goes by the nearest, and so rounds twice."""
+    near = lax.convert_element_type(x, np.float32)
+    bits, back = lax.bitcast_convert_type(near, np.int32), lax.convert_element_type(near, x.dtype)
+    truncated = bits - (lax.abs(back) > lax.abs(x)).astype(np.int32)
+    return lax.bitcast_convert_type(lax.select(back == x, bits, truncated | 1), np.float32)
 
 
 @lower.register

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 
 import numpy as np
 
 from zymase.ir import Value, ops
+from zymase.tracer.arrays.conversion import cast
 from zymase.tracer.arrays.ufuncs import kernel
 from zymase.tracer.state.bounds import bounds, declare
 from zymase.tracer.state.checks import check
@@ -48,8 +50,6 @@ for _ufunc, _op in {
 kernel(np.positive)(lambda x: x)
 kernel(np.conjugate)(ops.conj)
 kernel(np.square)(lambda x: x * x)
-kernel(np.reciprocal)(lambda x: 1 / x if x.type.inexact else ops.select(x.eq(0), 0, 1 / x))
-kernel(np.exp2)(lambda x: ops.Power()(ops.full(x.type, 2), x))
 kernel(np.isfinite)(ops.is_finite)
 kernel(np.isnan)(lambda x: x.ne(x))
 kernel(np.logical_and)(lambda a, b: a.ne(0) & b.ne(0) if a.dtype != bool else a & b)
@@ -59,17 +59,40 @@ kernel(np.logical_not)(lambda x: ~ops.convert(x, bool))
 
 
 def _rounding(op: ops.Unary) -> Callable[[Value], Value]:
-    def rounded(x: Value) -> Value:
-        if x.dtype.kind == "c":
-            return ops.Complex()(op(ops.real(x)), op(ops.imag(x)))
-        return op(x) if x.type.inexact else x
-
-    return rounded
+    return lambda x: by_parts(op, x) if x.type.inexact else x
 
 
 kernel(np.floor)(_rounding(ops.Floor()))
 kernel(np.ceil)(_rounding(ops.Ceil()))
 kernel(np.rint)(_rounding(ops.RoundEven()))
+
+
+def by_parts(function: Callable[[Value], Value], z: Value) -> Value:
+    """`function` of the real and the imaginary part apart, so that infinities stay in theirs."""
+    if z.dtype.kind == "c":
+        return ops.Complex()(function(ops.real(z)), function(ops.imag(z)))
+    return function(z)
+
+
+@kernel(np.reciprocal)
+def reciprocal(x: Value) -> Value:
+    if not x.type.inexact:
+        return cast(1 / ops.convert(x, float), x.dtype)
+    if x.dtype.kind != "c":
+        return 1 / x
+    a, b = ops.real(x), ops.imag(x)
+    is_wide = ops.Abs()(b) <= ops.Abs()(a)
+    large, small = ops.select(is_wide, a, b), ops.select(is_wide, b, a)
+    ratio = small / large
+    top = ops.Complex()(ops.select(is_wide, 1, ratio), -ops.select(is_wide, ratio, 1))
+    return by_parts(lambda part: part / (large + small * ratio), top)
+
+
+@kernel(np.exp2)
+def exp2(x: Value) -> Value:
+    if x.dtype.kind == "c":
+        return ops.Exp()(by_parts(lambda part: part * math.log(2), x))
+    return ops.Power()(ops.full(x.type, 2), x)
 
 
 @kernel(np.trunc)
@@ -85,8 +108,17 @@ def absolute(x: Value) -> Value:
 @kernel(np.sign)
 def sign(x: Value) -> Value:
     if x.dtype.kind == "c":
-        return x / ops.convert(ops.select(x.eq(0), 1, ops.Abs()(x)), x.dtype)
-    return x.ne(0) if x.dtype.kind == "u" else ops.Sign()(x)
+        a, b = ops.real(x), ops.imag(x)
+        unit = by_parts(lambda part: part / ops.select(x.eq(0), 1, ops.Abs()(x)), x)
+        axis = by_parts(lambda part: ops.select(isinf(part), ops.Sign()(part), 0), x)
+        axis = ops.select(isinf(a) & isinf(b), complex(np.nan, np.nan), axis)
+        return ops.select(x.eq(0), 0, ops.select(isinf(x), axis, unit))
+    return x.ne(0) if x.dtype.kind == "u" else ops.Sign()(x) + 0  # The sign of `-0.0` is `0.0`.
+
+
+def with_zero_signed(x: Value, is_negative: Value) -> Value:
+    """`x`, whose zeros get this sign. Unlike a select, this keeps the derivative there."""
+    return ops.select(is_negative, -(0 - x), x + 0)
 
 
 @kernel(np.isinf)
@@ -166,14 +198,19 @@ def power(base: Value, exponent: Value) -> Value:
 
 @kernel(np.divmod)
 def floor_divmod(a: Value, b: Value) -> tuple[Value, Value]:
+    if a.dtype == np.float16:  # NumPy rounds only at the end.
+        return floor_divmod(ops.convert(a, np.float32), ops.convert(b, np.float32))
     rest = ops.Remainder()(a, b)
     if not a.type.inexact and bounds(a)[0] >= 0 and bounds(b)[0] > 0:
         return a / b, rest
     wraps = rest.ne(0) & (rest < 0).ne(b < 0)
     remainder = ops.select(wraps, rest + b, rest)
     if a.type.inexact:
-        quotient = ops.RoundEven()((a - rest) / b) - ops.convert(wraps, a.dtype)
-        return ops.select(b.eq(0), ops.Floor()(a / b), quotient), remainder
+        near = (a - rest) / b - ops.convert(wraps, a.dtype)
+        whole = ops.Floor()(near)
+        quotient = ops.select(near - whole > 0.5, whole + 1, whole)
+        quotient = ops.select(near.eq(0), ops.Sign()(a / b) * 0, quotient)
+        return ops.select(b.eq(0), ops.Floor()(a / b), quotient), with_zero_signed(remainder, b < 0)
     quotient = ops.select(b.eq(0), 0, a / b - ops.convert(wraps, a.dtype))
     remainder = ops.select(b.eq(0), 0, remainder)
     low, high = bounds(b)

@@ -10,7 +10,7 @@ import numpy as np
 
 from zymase.ir import INDEX, DType, Value, ops
 from zymase.tracer.arrays.ufuncs import Kernel, kernel
-from zymase.tracer.library.numpy.elementwise import isinf, trunc
+from zymase.tracer.library.numpy.elementwise import by_parts, exp2, isinf, trunc, with_zero_signed
 
 
 def _widened(function: Kernel) -> Kernel:
@@ -76,14 +76,14 @@ def frexp(x: Value) -> tuple[Value, Value]:
 
 @kernel(np.modf)
 def modf(x: Value) -> tuple[Value, Value]:
-    return ops.select(isinf(x), 0, x - trunc(x)), trunc(x)
+    return with_zero_signed(ops.select(isinf(x), 0, x - trunc(x)), signbit(x)), trunc(x)
 
 
 def _logarithm(base: int, is_power: Callable[[Value, Value], Value]) -> Kernel:
     """Exact at the powers of the base, where code takes the floor or the ceiling of it."""
 
     def logarithm(x: Value) -> Value:
-        y = ops.Log()(x) * (1 / math.log(base))
+        y = by_parts(lambda part: part * (1 / math.log(base)), ops.Log()(x))
         if x.dtype.kind == "c":
             return y
         nearest = ops.RoundEven()(y)
@@ -118,16 +118,16 @@ def hypot(a: Value, b: Value) -> Value:
     )
 
 
-def _log_of_sum(log_of_base: float) -> Kernel:
+def _log_of_sum(power: Callable[[Value], Value], log_of_base: float) -> Kernel:
     """Each branch is the whole function, so every derivative is right where `a == b` too."""
 
     def log_of_sum(a: Value, b: Value) -> Value:
         large, small = ops.select(a > b, a, b), ops.select(a > b, b, a)
         gap = ops.select(a.eq(b) & ~ops.is_finite(a), 0, small - large)
-        return large + ops.Log1p()(ops.Exp()(gap * log_of_base)) / log_of_base
+        return large + ops.Log1p()(power(gap)) / log_of_base
 
     return _widened(log_of_sum)
 
 
-kernel(np.logaddexp)(_log_of_sum(1))
-kernel(np.logaddexp2)(_log_of_sum(math.log(2)))
+kernel(np.logaddexp)(_log_of_sum(ops.Exp(), 1))
+kernel(np.logaddexp2)(_log_of_sum(exp2, math.log(2)))
