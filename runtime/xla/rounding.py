@@ -47,23 +47,25 @@ def _exposed_products(function: Function, is_outermost: bool) -> set[Value]:
     return {x for x in exposed if isinstance(x.op, ops.Multiply) and x.dtype.kind == "f"}
 
 
-def _is_plain_zero(x: Value) -> bool:
-    return x.type.inexact and x.splat == 0 and not np.signbit(x.splat.real)
+def _adds_zero(instruction: Instruction) -> bool:
+    op, operands, _, _ = instruction
+    terms = operands if op == ops.Add() else operands[1:] if op == ops.Subtract() else ()
+    return any(x.type.inexact and x.splat == 0 for x in terms)
 
 
 def round_as_written(function: Function) -> Function:
     """Also hides the zero of `x + 0.0`, which would be dropped although it changes `-0.0`."""
 
     def find(region: Function, _: bool) -> set[Value]:
-        sums = (each for each in region.instructions if each.op == ops.Add())
-        with_zero = {each.results[0] for each in sums if any(map(_is_plain_zero, each.operands))}
+        with_zero = {each.results[0] for each in region.instructions if _adds_zero(each)}
         return with_zero | _exposed_products(region, region is function)
 
     def replace(instruction: Instruction, operands: list[Value]) -> Values:
-        if instruction.op == ops.Add():
-            x, zero = operands if _is_plain_zero(operands[1]) else operands[::-1]
-            return [x - Rounded()(-zero)]
-        return Rounded().emit(*instruction.op.emit(*operands))
+        if not _adds_zero(instruction):
+            return Rounded().emit(*instruction.op.emit(*operands))
+        x, zero = operands if operands[1].splat == 0 else operands[::-1]
+        zero = zero if instruction.op == ops.Add() else -zero
+        return [x if np.signbit(zero.splat.real) else x - Rounded()(-zero)]
 
     return revised(function, find, replace)
 

@@ -37,9 +37,7 @@ def add_zero(op: ops.Binary, a: Value, b: Value) -> Value | None:
     if ops.may_regroup(op, a.type):
         return a
     parts = [b.splat.real, b.splat.imag][: 1 + (a.dtype.kind == "c")]
-    if all(np.signbit(x) == isinstance(op, ops.Add) for x in parts):
-        return a
-    return a + -b if isinstance(op, ops.Subtract) else None
+    return a if all(np.signbit(x) == isinstance(op, ops.Add) for x in parts) else None
 
 
 @rules(ops.Add, ops.Subtract)

@@ -169,7 +169,7 @@ def _power(a: Any, b: Any, c: Any, d: Any) -> Parts:
         first = (count & (bit - 1) == 0) & (c > 0) & (c < 4)
         product = jnp.where(count & bit != 0, jnp.where(first, square, product * square), product)
         square *= square
-    whole = jnp.where(c < 0, lax.complex(*_divide(1, 0, *_parts(product))), product)
+    whole = jnp.where(c < 0, lax.complex(*_divide(1, abs(d), *_parts(product))), product)
     exponent = lax.complex(c, d) * lax.complex(*_log(a, b))
     y = jnp.where(is_whole, whole, lax.complex(*_exp(*_parts(exponent))))
     at_zero = jnp.where(c > 0, 0, complex(np.nan, np.nan))
