@@ -4,6 +4,7 @@ import argparse
 import importlib
 import json
 import pkgutil
+import statistics
 from dataclasses import asdict
 from pathlib import Path
 
@@ -29,19 +30,26 @@ def main():
     parser.add_argument("names", nargs="*", help=f"any of {', '.join(available)}; default all")
     parser.add_argument("-k", default="", help="only the workloads whose name matches this regex")
     parser.add_argument("--json", type=Path, help="also append each row to this file")
+    parser.add_argument("--fast-math", action="store_true", help="what exact arithmetic costs")
     options = parser.parse_args()
     if unknown := [name for name in options.names if name not in available]:
         parser.error(f"there is no suite {unknown[0]!r}. Choose from {', '.join(available)}")
-    harness.only = options.k
+    harness.only, harness.against_fast_math = options.k, options.fast_math
+    costs = []
     print(harness.machine())
     harness.warm_up()
     for name in options.names or available:
         print(f"\n## {name}\n\n{harness.HEADER}", flush=True)
         for row in filter(None, available[name].rows()):
+            if "fast_math" in row.steady:
+                costs.append(row.steady["zymase"] / row.steady["fast_math"])
+                row.note = f"exact arithmetic takes {costs[-1]:.2f}× as long"
             print(row, flush=True)
             if options.json:
                 with options.json.open("a") as file:
                     print(json.dumps(asdict(row)), file=file)
+    if costs:
+        print(f"\nGeometric mean {statistics.geometric_mean(costs):.3f}×, most {max(costs):.2f}×")
 
 
 if __name__ == "__main__":

@@ -30,6 +30,9 @@ HEADER = (
 only = ""
 """A regular expression. Workloads whose name does not match it are skipped."""
 
+against_fast_math = False
+"""Whether zymase is timed against itself with `fast_math=True`, and against nothing else."""
+
 JAX = SimpleNamespace(
     grad=jax.grad,
     value_and_grad=jax.value_and_grad,
@@ -149,6 +152,9 @@ def compare(name, contenders, *arguments, peers=None, tolerance=1e-9):
     """
     if not selected(name):
         return None
+    if against_fast_math:
+        ours, peers = contenders["zymase"], None
+        contenders = {"zymase": ours, "fast_math": zy.compile(ours, fast_math=True)}
     row, running, repeats, failed = Row(name), {}, {}, []
     for who, function in {**contenders, **(peers or {})}.items():
         try:

@@ -59,10 +59,13 @@ def rows():
         kernel, port = (getattr(module, name) for module in (loop_kernels, loop_ports))
         contenders = {
             "numpy": _with(kernel, constants),
-            "zymase": _with(zy.compile(kernel), constants),
+            "zymase": zy.compile(_with(kernel, constants)),
             "jax": jitted(_with(port, constants)),
         }
-        if row := compare(f"{name}, {size}", contenders, *arrays):
+        row = compare(f"{name}, {size}", contenders, *arrays)
+        if row and "numpy" not in row.steady:
+            yield row
+        elif row:
             row.note = f"{row.steady['numpy'] / row.steady['zymase']:.3g}× NumPy"
             done.append(row)
             yield row
