@@ -15,11 +15,10 @@ from zymase.runtime.backend import Lowered
 from zymase.runtime.xla import in_place
 from zymase.runtime.xla.cpu.masked_products import masked_product
 from zymase.runtime.xla.primitives.basic import lower
-from zymase.runtime.xla.rounding import Rounded
+from zymase.runtime.xla.rounding import Rounded, hidden_zero
 
 _EMBEDDED_CONSTANT = 4096
 """A constant with more elements is passed as an argument, since XLA is slow to fold large ones."""
-_NEGATIVE_ZERO = ops.constant(-0.0)
 
 
 def lower_function(function: Function) -> Lowered:
@@ -33,13 +32,11 @@ def lower_function(function: Function) -> Lowered:
         if x.constant is not None and (core := compact(x.constant)).size > _EMBEDDED_CONSTANT
     }
 
-    if function.contains(Rounded):
-        large[_NEGATIVE_ZERO] = np.array(-0.0)
-
     def run(*arguments: Any) -> list[Any]:
         pairs = zip(arguments[len(large) :], function.parameters, strict=True)
         inputs = [lax.convert_element_type(x, parameter.dtype) for x, parameter in pairs]
-        return _Emitter(dict(zip(large, arguments, strict=False))).region(function, inputs)
+        zero = hidden_zero() if function.contains(Rounded) else None
+        return _Emitter(dict(zip(large, arguments, strict=False)), zero).region(function, inputs)
 
     return Lowered(run, list(large.values()))
 
@@ -50,8 +47,8 @@ class _Emitter:
     Inside a loop, `token` is the trip's number, which `in_place` uses to order reads and updates.
     """
 
-    def __init__(self, large: dict[Value, Any]) -> None:
-        self._large = large
+    def __init__(self, large: dict[Value, Any], zero: Any) -> None:
+        self._large, self._zero = large, zero
         self._callees: dict[Function, Callable[..., list[Any]]] = {}
 
     def _constant(self, value: Value) -> Any:
@@ -97,7 +94,7 @@ class _Emitter:
                 self._callees[op.callee] = jax.jit(functools.partial(self.region, op.callee))
             return self._callees[op.callee](operands, token)
         if isinstance(op, Rounded):
-            (x,), zero = operands, self._large[_NEGATIVE_ZERO]
+            (x,), zero = operands, self._zero
             zero = lax.complex(zero, zero) if x.dtype.kind == "c" else zero
             return [lax.add(x, lax.convert_element_type(zero, x.dtype))]
         results = lower(op, *operands)

@@ -2,17 +2,20 @@
 
 Its algebraic simplifier is turned off, since it regroups, cancels and takes reciprocals. LLVM then
 still fuses a product into the addition that reads it, and no option or barrier stops that. So such
-a product first has `-0.0` added to it, which is passed at run time. That changes no bit, and is the
+a product first has `-0.0` added to it, which LLVM cannot see. That changes no bit, and is the
 addition that gets fused.
 """
 
 from __future__ import annotations
 
 import functools
+from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
-from zymase.ir import Function, Instruction, Value, Values, ops
+from zymase.ir import Function, Instruction, Value, Values, inverse, ops
 from zymase.ir.analysis.blocks import over_blocks, read_block
 from zymase.runtime.xla.regions import revised
 
@@ -34,6 +37,11 @@ class Rounded(ops.Unary):
     @property
     def evaluable(self) -> bool:
         return False
+
+
+def hidden_zero() -> Any:
+    """`-0.0`. The barrier keeps XLA from folding it, and only a scalar is inlined into a kernel."""
+    return lax.optimization_barrier(jnp.asarray(np.array([-0.0, 1.0])))[0]
 
 
 def _exposed_products(function: Function, is_outermost: bool) -> set[Value]:
@@ -71,15 +79,22 @@ def round_as_written(function: Function) -> Function:
 
 
 def _added(_: Instruction, operands: list[Value]) -> Values:
-    start, terms = operands
+    (start, terms), axis = operands, 0
+    if isinstance(terms.op, ops.Transpose):  # As batching leaves it. XLA would make a copy.
+        axis, *others = terms.op.permutation
+        terms, order = terms.operands[0], inverse(inverse(others))
+    else:
+        order = tuple(range(start.ndim))
+    total = ops.transpose(start, inverse(order))
 
     def block(first: Value, count: int, state: Values) -> Values:
-        rows = read_block(terms, 0, first, count)
-        return [functools.reduce(ops.Add(), (ops.row(rows, n) for n in range(count)), state[0])]
+        rows = (read_block(terms, axis, first + n, 1) for n in range(count))
+        return [functools.reduce(ops.Add(), (ops.reshape(x, total.shape) for x in rows), state[0])]
 
-    if (count := terms.shape[0]) <= 2 * _TERMS_PER_TRIP:
-        return block(ops.index_constant(0), count, [start])
-    return over_blocks(count, _TERMS_PER_TRIP, block, [start])
+    count = terms.shape[axis]
+    if count <= 2 * _TERMS_PER_TRIP:
+        return [ops.transpose(block(ops.index_constant(0), count, [total])[0], order)]
+    return [ops.transpose(over_blocks(count, _TERMS_PER_TRIP, block, [total])[0], order)]
 
 
 def expand_ordered_sums(function: Function) -> Function:

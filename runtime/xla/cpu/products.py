@@ -51,13 +51,15 @@ def flatten_factors(op: ops.DotGeneral, a: Value, b: Value) -> Value | None:
 @rules(ops.DotGeneral)
 def fuse_batched_vectors(op: ops.DotGeneral, a: Value, b: Value) -> Value | None:
     """XLA transposes a factor whose batch axes do not lead, which takes longer than a product
-    with vectors does. As a sum of products it needs no copy.
+    with vectors does. As a sum of products it needs no copy. A batch of inner products is quicker
+    that way wherever its axes are.
     """
     *sides, result = op.labels(a.ndim, b.ndim)
     labels = max(sides, key=len)
     side = sides.index(labels)
     leads = op.batching[side] == tuple(range(len(op.batching[side])))
-    if leads or not set(result) <= set(labels) or a.dtype not in ("f4", "f8"):
+    is_inner = bool(result) and len(result) == len(op.batching[side])
+    if (leads and not is_inner) or not set(result) <= set(labels) or a.dtype not in ("f4", "f8"):
         return None
     shape = (a, b)[side].shape
     left, right = (
