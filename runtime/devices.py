@@ -11,6 +11,7 @@ from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec, Sharding
 
 from zymase.ir import Array, Shape, ZymaseError
 from zymase.runtime import private
+from zymase.runtime.process import refuse_if_forked
 
 Device: TypeAlias = Any
 """A `jax.Device`, for which jax has no type annotations."""
@@ -72,6 +73,7 @@ def is_placement(x: object) -> bool:
 
 def upload(data: Any, placement: Any) -> Any:
     """A buffer that shares memory with nothing. Every process passes the whole of `data`."""
+    refuse_if_forked()
     if isinstance(placement, NamedSharding) and isinstance(mesh := placement.mesh, Mesh):
         # XLA's partitioner lays out the intermediate values, which it does on automatic axes.
         automatic = Mesh(mesh.devices, mesh.axis_names, (AxisType.Auto,) * len(mesh.axis_names))

@@ -14,6 +14,7 @@ from zymase.ir import Array, Function, pipeline
 from zymase.runtime import private
 from zymase.runtime.backend import Backend, Build
 from zymase.runtime.devices import Device, download, find_device, result_shardings, wholly_on
+from zymase.runtime.process import forked, interruptibly, refuse_if_forked
 from zymase.runtime.stages import Stopwatch
 from zymase.runtime.xla.backend import XLA
 from zymase.runtime.xla.cpu.staging import staged
@@ -42,6 +43,7 @@ class Executable:
 
     def __init__(self, function: Function, backend: Backend, device: Device, home: Any) -> None:
         """`home` is the sharding for the results, or None if they follow the arguments."""
+        refuse_if_forked()
         self._compiler, self._home = backend.name, home
         self._build = build = backend.build(function)
         self.function = function = build.function
@@ -84,12 +86,14 @@ class Executable:
         return jax.jit(program, compiler_options=build.options or None, **options)
 
     def _first_run(self, jitted: Any, arguments: Sequence[Any], watch: Stopwatch | None) -> Any:
+        refuse_if_forked()
         size = sum(1 for _ in self.function.walk())
         watch = watch or Stopwatch(self.function.name)
         stage = watch.stage("xla", f"{self._compiler} has {size:,} ops to do")
         with jax.enable_x64(True):
             with stage:  # jax keeps what this compiles, and the run is not timed with it.
-                jitted.lower(*self._constants, *arguments).compile()
+                lowered = jitted.lower(*self._constants, *arguments)
+                interruptibly(jax.enable_x64(True)(lowered.compile))
             return jitted(*self._constants, *arguments)
 
     def __call__(self, arguments: Sequence[Any], watch: Stopwatch | None = None) -> list[Array]:
@@ -111,6 +115,8 @@ class Executable:
         is_bare = single is not None and not (self._build.failures or self._build.notifies)
 
         def direct(*arguments: Any) -> Any:
+            if forked:
+                refuse_if_forked()
             if x64.value:
                 results = run(*arguments)
             else:
@@ -136,6 +142,7 @@ class Executable:
         Such a result is laid out as that argument, and takes over its memory unless the program
         can fail: a failed call must leave its arguments intact.
         """
+        refuse_if_forked()
         key = (*replaces.items(), *[getattr(x, "sharding", None) for x in arguments])
         if key in self._variants:
             with jax.enable_x64(True):

@@ -4,11 +4,21 @@
 """
 
 import jax
+from jax._src.xla_bridge import backends_are_initialized
 from jax.core import ShapedArray, Tracer
 from jax.experimental import io_callback
 from jax.interpreters import ad, batching, mlir
 
-__all__ = ["ShapedArray", "Tracer", "ad", "batching", "io_callback", "mlir", "x64"]
+__all__ = [
+    "ShapedArray",
+    "Tracer",
+    "ad",
+    "backends_are_initialized",
+    "batching",
+    "io_callback",
+    "mlir",
+    "x64",
+]
 
 x64 = jax.enable_x64
 """Its `value` is the current setting, and a scope that it makes can be entered again."""

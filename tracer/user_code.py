@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import statistics
 import sys
 import sysconfig
 import traceback
-from types import FrameType, TracebackType
+from types import FrameType, ModuleType, TracebackType
 from typing import Any, TypeVar
+
+import numpy as np
 
 from zymase.ir import Location, TraceError, ZymaseError
 from zymase.ir.source_lines import at_line
@@ -105,9 +108,34 @@ def for_user(error: Exception) -> Exception:
 
 def public_name(function: Any) -> str:
     """The dotted name of a function as the user would write it, without private modules."""
-    owner = getattr(function, "__self__", None) or getattr(function, "__objclass__", None)
+    owner = getattr(function, "__self__", getattr(function, "__objclass__", None))
     name = getattr(function, "__name__", type(function).__name__)
-    if prefix := getattr(owner, "__name__", None):
-        return f"{prefix}.{name}"
+    if isinstance(owner, type | ModuleType | np.ufunc):
+        return f"{owner.__name__}.{name}"
     module = (getattr(function, "__module__", None) or "").partition("._")[0]
     return f"{module}.{getattr(function, '__qualname__', name)}".lstrip(".")
+
+
+def called_by_library() -> bool:
+    """Whether the innermost code that is not ours is a library's, and not the user's."""
+    frame: FrameType | None = frame_at(1)
+    while frame is not None and str(frame.f_globals.get("__name__")).startswith("zymase."):
+        frame = frame.f_back
+    return frame is not None and _is_ours(frame)
+
+
+def signature_of(function: Any) -> inspect.Signature:
+    """From Python 3.14 on, annotations may name what does not exist, and must not be evaluated."""
+    if sys.version_info >= (3, 14):
+        import annotationlib
+
+        return inspect.signature(function, annotation_format=annotationlib.Format.FORWARDREF)
+    return inspect.signature(function)
+
+
+def parameter_names(function: Any) -> list[str]:
+    """Empty for a function that does not tell."""
+    try:
+        return list(signature_of(function).parameters)
+    except (TypeError, ValueError):
+        return []

@@ -242,6 +242,8 @@ def minimum(a: Value, b: Operand) -> Value:
 def integer_power(x: Value, exponent: int) -> Value:
     """`x ** exponent` by repeated squaring."""
     if exponent < 0:
+        if x.dtype.kind == "f":  # The derivative of a quotient of the power would overflow sooner.
+            return integer_power(1 / x, -exponent)
         return 1 / integer_power(x, -exponent)
     if exponent < 2:
         return x if exponent else full(x.type, 1)

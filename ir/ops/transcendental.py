@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from zymase.ir import Array, Operand, Value
+from zymase.ir import Array, Operand, Value, ops
 from zymase.ir.ops.families import Binary, Unary
 
 
@@ -123,7 +123,7 @@ class Asin(Unary):
     numpy = np.arcsin
 
     def derivative(self, x: Value, y: Value) -> Operand:
-        return 1 / Sqrt()((1 - x) * (1 + x))
+        return 1 / _cosine_of_arc(x)
 
 
 class Acos(Unary):
@@ -131,7 +131,7 @@ class Acos(Unary):
     numpy = np.arccos
 
     def derivative(self, x: Value, y: Value) -> Operand:
-        return -1 / Sqrt()((1 - x) * (1 + x))
+        return -1 / _cosine_of_arc(x)
 
 
 class Atan(Unary):
@@ -147,7 +147,10 @@ class Asinh(Unary):
     numpy = np.arcsinh
 
     def derivative(self, x: Value, y: Value) -> Operand:
-        return 1 / Sqrt()(1 + x * x)
+        if x.dtype.kind == "c":
+            return 1 / _cosine_of_arc(ops.Complex()(-ops.imag(x), ops.real(x)))
+        scale = _inverse_size(x, ops.full(x.type, 1))
+        return scale / Sqrt()(scale * scale + (x * scale) * (x * scale))
 
 
 class Acosh(Unary):
@@ -155,7 +158,7 @@ class Acosh(Unary):
     numpy = np.arccosh
 
     def derivative(self, x: Value, y: Value) -> Operand:
-        return 1 / (Sqrt()(x - 1) * Sqrt()(x + 1))
+        return 1 / (Sqrt()(_shifted(x, -1)) * Sqrt()(_shifted(x, 1)))
 
 
 class Atanh(Unary):
@@ -172,4 +175,24 @@ class Atan2(Binary):
     numpy = np.arctan2
 
     def partial(self, index: int, y: Value, a: Value, b: Value) -> Operand:
-        return (-a if index else b) / (a * a + b * b)
+        scale = _inverse_size(a, b)
+        a, b = a * scale, b * scale
+        return (-a if index else b) * (scale / (a * a + b * b))
+
+
+def _inverse_size(a: Value, b: Value) -> Value:
+    """A constant factor that keeps the squares of `a` and `b` in range."""
+    largest = ops.maximum(ops.Abs()(a), ops.Abs()(b))
+    return ops.frozen(1 / ops.minimum(largest, float(np.finfo(a.dtype).max) / 8))
+
+
+def _shifted(x: Value, by: float) -> Value:
+    """`x + by`, on the same side of the real axis."""
+    return x + (complex(by, -0.0) if x.dtype.kind == "c" else by)
+
+
+def _cosine_of_arc(x: Value) -> Value:
+    """`sqrt(1 - x²)`. Two roots keep a complex `x` on its side of the branch cuts."""
+    if x.dtype.kind == "c":
+        return Sqrt()(_shifted(-x, 1)) * Sqrt()(_shifted(x, 1))
+    return Sqrt()((1 - x) * (1 + x))

@@ -49,13 +49,15 @@ class Alias(NamedTuple):
 class Storage:
     """The memory of an array and its views. A write rebinds it to a new SSA value."""
 
-    __slots__ = ("held", "birthplace", "aliases", "reads")
+    __slots__ = ("held", "birthplace", "aliases", "reads", "has_one_order")
 
     def __init__(self, value: Value) -> None:
         self.held = value
         self.birthplace = active_region.get()
         self.aliases: tuple[Alias, ...] = ()
         self.reads = 0
+        self.has_one_order = True
+        """False if its memory order depends on a traced branch or loop."""
 
     def read(self) -> Value:
         value = self._own()
@@ -99,6 +101,7 @@ class Contents(Place):
 
 
 def _uncertain_alias() -> Exception:
+    current_region().trace.could_specialize = True
     return refusal(
         "an array was written to in place, and whether it shares memory with another depends on "
         "a traced branch or loop. Where the name is bound in that branch or loop, bind a `.copy()`"
@@ -155,7 +158,8 @@ class TracedArray(ArrayBase):
         self.kind = kind
         self.layout = layout.unless_c_order(value.shape, strides)
         """The strides, or None for C order."""
-        self.writeable = True
+        self.writeable: bool | None = True
+        """None if that depends on a traced branch or loop."""
         self.owner: TracedArray | None = None
         """For a view, the array that was made with the storage."""
 
@@ -174,6 +178,11 @@ class TracedArray(ArrayBase):
 
     def write(self, new: Value) -> None:
         """Overwrite all of this view with a value of its type."""
+        if self.writeable is None:
+            raise refusal(
+                "whether this array is read-only depends on a traced branch or loop. "
+                "Write to a `.copy()`"
+            )
         if not self.writeable:
             raise located(ValueError("assignment destination is read-only"))
         self.storage.write(views.write_through(self.storage.read(), self.steps, new))
@@ -193,6 +202,13 @@ class TracedArray(ArrayBase):
 
     def binding(self) -> Binding:
         return self.value.binding
+
+    def require_one_order(self) -> None:
+        if not self.storage.has_one_order:
+            raise refusal(
+                "the memory order of this array depends on a traced branch or loop. "
+                "Give it one order with `.copy()`"
+            )
 
     @property
     def element_strides(self) -> layout.Strides:

@@ -18,6 +18,7 @@ from zymase.tracer.arrays.inputs import current_inputs
 from zymase.tracer.objects import tree
 from zymase.tracer.state import bounds
 from zymase.tracer.state.checks import check
+from zymase.tracer.state.exposure import touching
 from zymase.tracer.state.trace import current_trace
 from zymase.tracer.user_code import refusal
 
@@ -46,7 +47,8 @@ def asarray(x: Any) -> arrays.TracedArray:
         return current_inputs().adopt(x)
     if isinstance(x, list | tuple) and _holds_arrays(x):
         return arrays.TracedArray(_from_sequence(x))
-    return from_constant(x)
+    with touching(x):
+        return from_constant(x)
 
 
 def _holds_arrays(items: Iterable[Any]) -> bool:

@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import functools
-import inspect
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 import numpy as np
 
 from zymase.ir import Binding, TraceError
-from zymase.tracer.arrays import conversion, opaque, registry
+from zymase.tracer.arrays import conversion, doubts, opaque, registry
 from zymase.tracer.arrays.array import TracedArray
 from zymase.tracer.arrays.registry import Use
 from zymase.tracer.private.numpy import NO_VALUE
-from zymase.tracer.state.trace import active_region
-from zymase.tracer.user_code import located, public_name
+from zymase.tracer.state.trace import active_region, current_trace
+from zymase.tracer.user_code import located, public_name, signature_of
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -80,9 +79,10 @@ def call(function: Any, arguments: tuple[Any, ...], options: Mapping[str, Any]) 
     if active_region.get() is None:
         return opaque.call_outside_trace(function, arguments, options)
     given = {key: x for key, x in options.items() if x is not NO_VALUE and key != "like"}
-    handler = None
+    handler, is_elementwise = None, isinstance(function, np.ufunc) and function.signature is None
+    if current_trace().doubts and not is_elementwise:
+        doubts.require_certain(conversion.traced_within((arguments, given)))
     if any(type(x) is not TracedArray for x in conversion.traced_within((arguments, given))):
-        is_elementwise = isinstance(function, np.ufunc) and function.signature is None
         handler = registry.lookup(Use.RAGGED, np.ufunc if is_elementwise else function)
     if handler := handler or (registry.lookup(Use.SIZED, function) if arguments else None):
         if (handled := handler(function, *arguments, **given)) is not NotImplemented:
@@ -104,7 +104,7 @@ def _call_registered(function: Any, arguments: tuple[Any, ...], options: Mapping
         return implementation(*arguments, **options)
     except TypeError:
         try:
-            inspect.signature(implementation).bind(*arguments, **options)
+            signature_of(implementation).bind(*arguments, **options)
         except TypeError as mismatch:
             raise unsupported(f"this call of {public_name(function)} ({mismatch})") from None
         raise

@@ -11,7 +11,7 @@ import numpy as np
 
 from zymase.ir import INDEX, Binding, Shape, Value, inverse, ops, other_axes
 from zymase.tracer.arrays import array as arrays
-from zymase.tracer.arrays import conversion, layout
+from zymase.tracer.arrays import conversion, doubts, layout
 from zymase.tracer.arrays.constants import from_constant, is_weak
 from zymase.tracer.arrays.views import Reshaped, Span, Window
 from zymase.tracer.state.bounds import affine, bounds
@@ -294,6 +294,8 @@ def assigned(new: Any, dtype: np.dtype[Any], shape: Shape) -> Value:
         raise TypeError(f"a complex number cannot be assigned to an array of {dtype}")
     if not shape and isinstance(new, np.number) and dtype.kind == "i":
         conversion.check_fits(conversion.value_of(new), dtype)
+    if dtype.kind in "iu" and (found := doubts.doubt(new)) and found.integer is not None:
+        doubts.require_certain([new])
     value = conversion.value_of(new, dtype)
     extra = value.ndim - len(shape)
     if extra > 0 and not shape:

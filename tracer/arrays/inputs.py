@@ -33,6 +33,7 @@ class Inputs:
         self._data: list[Any] = []
         self._numbers: dict[Value, int] = {}
         self._followed: dict[int, tuple[Array, TracedArray]] = {}
+        self._first: dict[int, Value] = {}
         self._baked: dict[int, weakref.ref[Array]] = {}
         self.arrays: list[TracedArray] = []
         self.parameters: list[Value] = []
@@ -78,6 +79,13 @@ class Inputs:
         """Whether the trace keeps track of writes to this real array."""
         return id(data) in self._followed
 
+    def has_written(self, data: Array) -> bool:
+        """Whether traced code has written to this real array, which does not show that yet."""
+        return (
+            self.follows(data)
+            and self._followed[id(data)][1].storage.held is not self._first[id(data)]
+        )
+
     def adopt(self, data: Array) -> TracedArray:
         """A real array that turns up in an operation. Untraced code may still change it."""
         if self.follows(data) or id(data) in self._root.trace.guards.captured:
@@ -97,7 +105,7 @@ class Inputs:
             else:
                 array = self._add(data, Binding.ON_DEMAND)
                 self.captured.append(captured)
-            self._followed[id(data)] = data, array
+            self._followed[id(data)], self._first[id(data)] = (data, array), array.storage.held
         return self._followed[id(data)][1]
 
     def follow_device(self, x: Any) -> Any:
@@ -132,7 +140,7 @@ class Inputs:
 
     def finish(self) -> None:
         """An array that went into the program as a constant and still lives could be changed."""
-        self._followed, self._data, self.copies = {}, [], {}
+        self._followed, self._first, self._data, self.copies = {}, {}, [], {}
         for reference in self._baked.values():
             if (data := reference()) is not None:
                 unchanged = functools.partial(_unchanged, reference, data.tobytes())

@@ -14,7 +14,9 @@ from zymase.ir.types import ELEMENT_NAMES
 from zymase.tracer.arrays import array as arrays
 from zymase.tracer.arrays import conversion
 from zymase.tracer.arrays.constants import from_constant
+from zymase.tracer.objects import tree
 from zymase.tracer.objects.tree import mapped
+from zymase.tracer.state.exposure import adopt, exposed
 from zymase.tracer.state.trace import active_region, leak
 from zymase.tracer.user_code import public_name
 
@@ -68,8 +70,11 @@ def call_with_contents(
         return traced
 
     arguments, options = mapped(lend, (arguments, dict(options)))
-    with untraced():
+    given = (x for x in tree.nested_in((arguments, options)) if not tree.is_leaf(x))
+    with exposed(function, *given) as reach, untraced():
         returned = function(*arguments, **options)
+    if isinstance(function, type) and (region := active_region.get()):
+        adopt(region, returned, reach)
     for source, before, after in lent.values():
         if after.tobytes() != before.tobytes():
             source.write(ops.constant(after))

@@ -9,12 +9,13 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 
 from zymase.ir import BOOL, DType, Shape, Value, ops
-from zymase.tracer.arrays import layout, registry
+from zymase.tracer.arrays import doubts, layout, registry
 from zymase.tracer.arrays.array import PYTHON_TYPES, TracedArray, result
 from zymase.tracer.arrays.constants import is_weak, supported
 from zymase.tracer.arrays.conversion import asarray, cast, is_traced, value_of, writable
 from zymase.tracer.arrays.operators import COMPARISONS
 from zymase.tracer.arrays.registry import Use
+from zymase.tracer.state.trace import current_trace
 
 Kernel: TypeAlias = Callable[..., Value | tuple[Value, ...]]
 """Gets values of one shape, in the dtypes of NumPy's inner loop."""
@@ -129,6 +130,8 @@ def apply(
     given = inputs[ufunc.nin :] or (out if isinstance(out, tuple) else (out,))
     outs = [None if x is None or x is ... else writable(x) for x in given]
     outs += [None] * (ufunc.nout - len(outs))
+    if ufunc.nout > 1:
+        doubts.require_certain(operands)
     mask = None if where is True else as_mask(where)
     dtypes = loop_dtypes(ufunc, operands, outs, dtype, casting)
     shaped = [x for x in (*operands, *outs, mask) if isinstance(x, TracedArray)]
@@ -138,6 +141,8 @@ def apply(
     results = []
     for value, loop_dtype, target in zip(values, dtypes[ufunc.nin :], outs, strict=True):
         value = ops.convert(value, loop_dtype)
+        if current_trace().doubts and ufunc.nout == 1:
+            value = doubts.elementwise(operands, value, functools.partial(apply, ufunc))
         if target is not None and target.shape != shape:
             raise ValueError(
                 f"non-broadcastable output operand with shape {target.shape} "
@@ -149,6 +154,9 @@ def apply(
         if target is None:
             wrap = TracedArray if out is ... else result
             target = wrap(value, strides=result_strides(shape, operands, (order or "K").upper()))
+            target.storage.has_one_order = all(
+                x.storage.has_one_order or x.ndim < 2 for x in shaped
+            )
         else:
             target.write(value)
         results.append(target)

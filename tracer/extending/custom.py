@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, ParamSpec, Protocol, TypeVar, cast, overload
 
@@ -21,7 +20,7 @@ from zymase.tracer.jit.compiled import name_of, require_callable
 from zymase.tracer.objects import tree
 from zymase.tracer.objects.tree import mapped
 from zymase.tracer.python import calls
-from zymase.tracer.user_code import is_library, located, refusal
+from zymase.tracer.user_code import is_library, located, refusal, signature_of
 
 P = ParamSpec("P")
 R_co = TypeVar("R_co", covariant=True)
@@ -52,7 +51,7 @@ def _by_position(
     """Rules get all that can go by position that way, defaults included."""
     if is_library(getattr(fn, "__module__", None) or type(fn).__module__):
         return args, kwargs
-    bound = inspect.signature(fn).bind(*args, **kwargs)
+    bound = signature_of(fn).bind(*args, **kwargs)
     bound.apply_defaults()
     return bound.args, {name: x for name, x in bound.kwargs.items() if name in kwargs}
 

@@ -24,6 +24,7 @@ from zymase.tracer.jit.compiled import name_of, require_callable
 from zymase.tracer.objects import tree
 from zymase.tracer.objects.tree import mapped
 from zymase.tracer.python import calls
+from zymase.tracer.user_code import signature_of
 
 F = TypeVar("F", bound=Callable[..., Any])
 _ANALYSIS_BUDGET = 3e7
@@ -93,7 +94,7 @@ def _snapshot(x: Any) -> Any:
 
 def _parameters(function: Any) -> list[inspect.Parameter]:
     try:
-        return list(inspect.signature(function).parameters.values())
+        return list(signature_of(function).parameters.values())
     except ValueError:  # It is built in.
         return []
 

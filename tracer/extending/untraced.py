@@ -11,7 +11,7 @@ from zymase.ir import Array
 from zymase.tracer.arrays.inputs import current_inputs
 from zymase.tracer.jit.compiled import name_of
 from zymase.tracer.state.guards import Guards
-from zymase.tracer.state.watching import watch_reachable
+from zymase.tracer.state.watching import Reach
 from zymase.tracer.user_code import is_library, refusal
 
 
@@ -22,7 +22,7 @@ def _is_installed(module: str | None) -> bool:
 
 def arrays_reached(guards: Guards, fn: Any, *arguments: Any) -> list[Array]:
     """The arrays that `fn` can get to. `guards` watch the way there, installed packages aside."""
-    reached, _ = watch_reachable(guards, [fn, *arguments], _is_installed)
+    reached = Reach(guards, [fn, *arguments], fixed=_is_installed).objects.values()
     arrays = [x for x in reached if issubclass(type(x), np.ndarray)]
     inputs = current_inputs()
     for array in map(inputs.follow, filter(inputs.follows, arrays)):

@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
+from zymase.ir.source_lines import at_line
 from zymase.runtime.stages import CompileTimes, Stopwatch
 from zymase.tracer.jit.invocation import DEFAULTS, Invocation, Options
 from zymase.tracer.jit.recompiles import Call, Reason
@@ -17,6 +18,7 @@ from zymase.tracer.objects.places import Place
 from zymase.tracer.objects.tree import signature
 from zymase.tracer.program.program import Program, flatten_call, trace_call
 from zymase.tracer.python import calls
+from zymase.tracer.state.guards import Unguardable
 from zymase.tracer.state.trace import active_region
 from zymase.tracer.user_code import user_stack_level
 
@@ -107,6 +109,13 @@ class Cache:
         self._misses += 1
         self._reasons.append(reason.text)
         self._causes[reason.subject] += 1
+        if self._warns and reason.is_permanent:
+            self._warns = False
+            message = (
+                f"{self._name} is traced on every call, which is slow. To avoid that, do this part "
+                f"outside it and pass in the result: {reason.text}"
+            )
+            warnings.warn(message, RuntimeWarning, stacklevel=user_stack_level())
         if self._warns and self._causes[reason.subject] >= WARN_AFTER:
             self._warns = False
             warnings.warn(
@@ -120,6 +129,9 @@ class Cache:
 
 def _why_not(program: Program, flat: tree.Flat, call: Call) -> Reason:
     if (changed := program.guards.broken()) is not None:
+        if isinstance(changed, Unguardable):
+            text = at_line(f"{changed.why} calls for a new trace each time", changed.location)
+            return Reason(changed.why, str(text), is_permanent=True)
         if isinstance(changed, str):
             return Reason(changed, f"{changed} calls for a new trace")
         return Reason(f"`{changed}`", f"`{changed}` has changed")

@@ -15,6 +15,7 @@ from zymase.runtime.stages import Stopwatch
 from zymase.tracer.arrays.device import ConcreteArray
 from zymase.tracer.private.cpython import with_stack_room
 from zymase.tracer.program.program import Program
+from zymase.tracer.state.draws import saved_state
 from zymase.tracer.user_code import located
 
 
@@ -47,6 +48,7 @@ class Invocation:
         self._is_swapped = any(type(x) is np.ndarray and not x.dtype.isnative for x in arrays)
         self._is_idle = not program.function.results and not program.function.has_effects
         self._writes = program.outcome.writes
+        self._may_fail = program.function.has_effects or options.debug_nans or bool(self._writes)
         self.has_run = False
         self.shortcut: Callable[..., Any] | None = None
 
@@ -60,6 +62,17 @@ class Invocation:
         return self._executable.direct if plain and not special else None
 
     def run(self, leaves: list[Any], nodes: list[Any]) -> Any:
+        if not (self._may_fail and self.program.generators):
+            return self._run(leaves, nodes)
+        restorers = list(map(saved_state, self.program.generators))
+        try:
+            return self._run(leaves, nodes)
+        except Exception:
+            for restore in restorers:
+                restore()
+            raise
+
+    def _run(self, leaves: list[Any], nodes: list[Any]) -> Any:
         fed = inputs = self.program.inputs(leaves)
         for number, _ in self._writes:
             x = inputs[number]

@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
-import inspect
 import reprlib
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from zymase.tracer.objects import tree
+from zymase.tracer.user_code import signature_of
 
 
 class Reason(NamedTuple):
     subject: str
     text: str
+    is_permanent: bool = False
 
 
 def _argument_names(target: Any, count: int) -> list[str]:
     try:
-        parameters = list(inspect.signature(target).parameters.values())
+        parameters = list(signature_of(target).parameters.values())
     except (TypeError, ValueError):
         parameters = []
     names = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]

@@ -11,41 +11,74 @@ import operator
 import sys
 import types
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
+
+import numpy as np
 
 from zymase.ir import Binding, TraceError
 from zymase.tracer.arrays import conversion, dispatch, opaque, registry
 from zymase.tracer.arrays.registry import EVERYTHING, Group, Use, package_of, register
 from zymase.tracer.objects import tree
-from zymase.tracer.objects.places import MUTABLE_COLLECTIONS, Whole, attribute_place
+from zymase.tracer.objects.containers import is_transparent
+from zymase.tracer.objects.contents import is_fixed
+from zymase.tracer.objects.places import (
+    MUTABLE_COLLECTIONS,
+    Element,
+    Remembered,
+    Whole,
+    attribute_place,
+)
 from zymase.tracer.objects.tree import mapped
+from zymase.tracer.private import cpython
 from zymase.tracer.python import calls
 from zymase.tracer.python.calls import iterated
 from zymase.tracer.python.control.iterators import is_iterator
 from zymase.tracer.python.hooks import scopes, text
 from zymase.tracer.python.values import load, made
 from zymase.tracer.rewrite.rewriting import rewritten
-from zymase.tracer.state.trace import current_region
-from zymase.tracer.state.watching import CHANGING_MODULES, watch_everything
-from zymase.tracer.user_code import is_library, public_name, user_location
+from zymase.tracer.state.exposure import adopt, exposed, touching
+from zymase.tracer.state.trace import current_region, current_trace
+from zymase.tracer.state.watching import CHANGING_MODULES
+from zymase.tracer.user_code import (
+    called_by_library,
+    is_library,
+    parameter_names,
+    public_name,
+    user_location,
+)
 
 _MUTATORS = frozenset(
     "append appendleft extend extendleft insert pop popleft popitem remove clear sort reverse "
     "rotate update setdefault add discard move_to_end __setitem__ __delitem__ setitem delitem "
-    "difference_update intersection_update insort_left insort_right".split()
+    "difference_update intersection_update insort_left insort_right "
+    "heappush heappop heapify heapreplace heappushpop".split()
 )
+_SHALLOW = frozenset(
+    "list tuple dict deque enumerate zip reversed iter next get keys values items copy slice range "
+    "getitem __getitem__ __len__ __iter__ __new__ __init__ chain islice product map filter reduce "
+    "pairwise cycle repeat combinations permutations zip_longest starmap partial from_iterable "
+    "SimpleNamespace OrderedDict defaultdict _make _asdict _replace".split()
+)
+"""Python's functions that hand the items of a collection on without looking at them."""
+_BY_NAME = frozenset("__getattribute__ attrgetter methodcaller format_map copy json".split())
+"""The functions, types and modules of Python that can read any attribute."""
 _MAKERS = (*MUTABLE_COLLECTIONS, dataclasses.replace, types.SimpleNamespace)
 _TAKING_FUNCTIONS = (map, filter, functools.reduce, itertools.starmap, itertools.accumulate)
 _PURE_MODULES = frozenset(
     "builtins math cmath operator _operator itertools functools _functools collections copy "
     "dataclasses typing types re string fractions decimal numbers enum contextlib abc inspect "
-    "statistics bisect _bisect textwrap json".split()
+    "statistics bisect _bisect textwrap json heapq _heapq array struct _struct _collections "
+    "_decimal _sre unicodedata hashlib _hashlib zlib base64 binascii colorsys graphlib pprint "
+    "keyword posixpath ntpath numpy scipy pandas jax jaxlib typing_extensions zymase".split()
 )
-_INPUT_OUTPUT_MODULES = frozenset(
-    "_io io posix nt os pathlib shutil subprocess socket matplotlib IPython tqdm".split()
-)
+_BOOKKEEPING_MODULES = frozenset("warnings _warnings logging threading _thread gc".split())
+"""Their calls have no bearing on a result, and are made only while tracing."""
+_UNROLLED_CALLS = 1000
+"""A loop is unrolled so that it calls an unknown function on each trip, up to this many."""
+_DISPLAYS = ("matplotlib", "IPython", "tqdm")
 _INPUT_OUTPUT = frozenset("open input load loadtxt genfromtxt fromfile save savez savetxt".split())
+_SEEDS = frozenset({"rng", "seed", "random_state"})
 _LOG_LEVELS = frozenset("debug info warning error critical log".split())
 
 
@@ -57,17 +90,38 @@ _always(Group(str, "format"))(text.deferred)
 _always(Group(str, "join"))(lambda join, parts, /: text.deferred(join, list(iterated(parts))))
 
 
-def _note_effects(function: Any) -> None:
-    """A call that reads or changes the world is made again each time, by tracing again."""
-    region, package = current_region(), package_of(function)
-    name = getattr(function, "__name__", "")
+def _home(function: Any) -> str:
+    """The package whose code runs. For what the user's class inherits, that is its base's."""
+    package, owner = package_of(function), getattr(function, "__self__", function)
+    if type(function) is types.MethodType and not is_library(package):
+        return _home(function.__func__)
+    if is_library(package) or isinstance(owner, types.ModuleType | None):
+        return package
+    classes = (owner if isinstance(owner, type) else type(owner)).__mro__
+    natives = (x for x in classes if not x.__bases__ or cpython.is_native(x))
+    return next(natives).__module__.partition(".")[0]
+
+
+def _note_effects(function: Any, has_arguments: bool = True) -> bool:
+    """Have a call that may read or change the world made each time, by tracing each time.
+
+    Return whether the function is known to depend on its arguments alone.
+    """
+    region, package = current_region(), _home(function)
+    name, what = getattr(function, "__name__", ""), f"the call of {public_name(function)}"
     touches_files = name in _INPUT_OUTPUT and package in ("builtins", "numpy")
-    changes = package in CHANGING_MODULES and name != "sleep"
-    if touches_files or changes or package in _INPUT_OUTPUT_MODULES:
-        region.trace.guards.never(f"the call of {public_name(function)}")
-    elif package in _PURE_MODULES or package not in sys.stdlib_module_names:
-        return
-    region.will_act(f"the call of {public_name(function)}")
+    is_lookup = name in _SHALLOW and isinstance(getattr(function, "__self__", None), Mapping)
+    if (package in _PURE_MODULES and not touches_files) or is_lookup:
+        return True
+    is_idle = package in _BOOKKEEPING_MODULES or name == "sleep"
+    if touches_files or package in CHANGING_MODULES or not called_by_library():
+        if not is_idle:
+            region.trace.guards.never(what)
+    if package in sys.stdlib_module_names or touches_files or package in _DISPLAYS:
+        region.will_act(what)
+    elif not has_arguments or region.known_trips() <= _UNROLLED_CALLS:
+        region.will_run_unseen(public_name(function))
+    return False
 
 
 @_always(warnings.warn)
@@ -83,8 +137,12 @@ def _mutate(method: Any, /, *arguments: Any, **options: Any) -> Any:
         for item in list(arguments[0]) if name == "extend" else arguments:
             current_region().append(owner, item)
         return None
+    if "key" in options:
+        options["key"] = _hooked(options["key"])
     current_region().will_write(Whole(owner))
-    return load(method(*arguments, **options))
+    compares = name in ("sort", "remove") and isinstance(owner, list)
+    with touching(*arguments, *(tree.nested_in(owner) if compares else ())):
+        return load(method(*arguments, **options))
 
 
 @_always(EVERYTHING)
@@ -93,24 +151,38 @@ def _call_native(function: Any, /, *arguments: Any, **options: Any) -> Any:
     region, name = current_region(), getattr(function, "__name__", "")
     if name == "write" and getattr(function, "__self__", None) in (sys.stdout, sys.stderr):
         return text.at_run_time(function, *arguments, **options)
-    _note_effects(function)
+    if hasattr(owner := getattr(function, "__self__", None), "cache_info"):
+        return function(*arguments, **options)
+    if type(function) is types.MethodType and hasattr(function, "cache_info"):
+        return _call_memoized(function.__func__, (owner, *arguments), options)
     if hasattr(function, "cache_info") and hasattr(function, "__wrapped__"):
         return _call_memoized(function, arguments, options)
-    if name in ("__setattr__", "__delattr__"):
-        owner, key, *_ = (
-            (function.__self__, *arguments) if hasattr(function, "__self__") else arguments
-        )
-        region.will_write(attribute_place(owner, key), owner)
-    elif name in _MUTATORS and arguments and isinstance(arguments[0], MUTABLE_COLLECTIONS):
-        region.will_write(Whole(arguments[0]))
-    elif package_of(function) in ("copy", "dataclasses"):
-        tree.flatten(arguments)  # Walking an object guards it.
-    elif function not in (isinstance, issubclass, id, callable):
-        theirs = [x for x in arguments if not is_library(type(x).__module__)]
-        watch_everything(region.trace.guards, getattr(function, "__wrapped__", None), *theirs)
+    is_known = _note_effects(function, bool(arguments or options))
+    given = [*arguments, *options.values()]
+    given[:0] = [owner] * (not is_fixed(owner))
+    scope: Any = exposed(function, *given, thorough=not is_known or _reads_by_name(function))
+    if name in ("__setattr__", "__delattr__") and is_known:
+        region.will_write(attribute_place(*given[:2]), given[0])
+        scope = touching()
+    elif name in _MUTATORS and given and isinstance(given[0], MUTABLE_COLLECTIONS):
+        region.will_write(Whole(given[0]))
+        scope = touching(*tree.nested_in(given[1:]))
+    elif (
+        function in (isinstance, issubclass, id, callable)
+        or (not is_known and _is_display(function))
+        or is_known
+        and _home(function) in ("copy", "dataclasses")
+        and _is_walked(given)
+    ):
+        scope = touching()
+    elif is_known and name in _SHALLOW:
+        scope = touching(*(x for x in given if not (callable(x) or is_transparent(type(x)))))
     if any(function is each for each in _TAKING_FUNCTIONS):
         arguments, options = mapped(_hooked, (arguments, options))
-    returned = function(*arguments, **options)
+    with scope as reach:
+        returned = function(*arguments, **options)
+    if isinstance(function, type) and not is_transparent(function):
+        adopt(region, returned, reach)
     if function is copy.deepcopy:
         flat = tree.Flat()
         flat.add(returned)
@@ -124,11 +196,32 @@ def _call_native(function: Any, /, *arguments: Any, **options: Any) -> Any:
     return load(returned)
 
 
+def _reads_by_name(function: Any) -> bool:
+    names = getattr(function, "__name__", ""), type(function).__name__, _home(function)
+    return not _BY_NAME.isdisjoint(names)
+
+
+def _is_display(function: Any) -> bool:
+    return _home(function) in _DISPLAYS
+
+
+def _is_walked(arguments: Any) -> bool:
+    """Walking objects guards them. Return whether that leaves nothing unguarded."""
+    flat = tree.Flat()
+    flat.add(arguments)
+    return all(map(is_fixed, flat.atoms))
+
+
 def _call_memoized(function: Any, arguments: Any, options: Any) -> Any:
     """Call a cached function untraced, so that its cache never holds a traced value."""
     arguments, options = opaque.known((arguments, options), "an argument of a memoised function")
+    guards, place = current_trace().guards, Remembered(function, (arguments, (*options.items(),)))
     with opaque.untraced():
-        remembered = function(*arguments, **options)
+        remembered = place.get()
+        if all(is_fixed(x) or guards.is_outside(x) for x in tree.nested_in((arguments, options))):
+            guards.watch(place)
+        else:  # It is kept under an object that exists only while tracing.
+            guards.note(remembered, Element((remembered,), 0))
     return load(remembered)
 
 
@@ -146,7 +239,12 @@ def _plot(function: Any, /, *arguments: Any, **options: Any) -> Any:
 
 @_always(Group("numpy"), Group("scipy"), Group("pandas"))
 def _call_numerical(function: Any, /, *arguments: Any, **options: Any) -> Any:
+    if type(owner := getattr(function, "__self__", None)) is np.ndarray and conversion.is_traced(
+        load(owner)
+    ):
+        return getattr(load(owner), function.__name__)(*arguments, **options)
     _note_effects(function)
+    objects = [x for x in tree.nested_in((arguments, options)) if _is_data(x)]
     arguments, options = mapped(load, (arguments, options))
     called, method = function, getattr(type(function), "__call__", None)  # noqa: B004
     if type(method) is types.FunctionType:
@@ -155,11 +253,11 @@ def _call_numerical(function: Any, /, *arguments: Any, **options: Any) -> Any:
         function, arguments = function.__func__, (function.__self__, *arguments)
     is_traced = conversion.holds_traced((arguments, options))
     if registry.lookup(Use.TRACED if is_traced else Use.CONSTRUCTOR, function):
-        return dispatch.call(function, arguments, options)
+        with touching(*objects):
+            return dispatch.call(function, arguments, options)
     region = current_region()
     plain: Callable[..., Any] | None = None
     if conversion.binding((arguments, options)) != Binding.RUN_TIME:
-        watch_everything(region.trace.guards, arguments, options)
         plain = functools.partial(_call_with_contents, function)
     elif type(function) is types.FunctionType:
         plain = rewritten(function)
@@ -176,6 +274,22 @@ def _call_numerical(function: Any, /, *arguments: Any, **options: Any) -> Any:
         ) from error
 
 
+def _is_data(x: Any) -> bool:
+    """Whether a stand-in may read `x` without hooks. It calls functions with them."""
+    is_function = callable(x) and (is_transparent(type(x)) or not is_library(type(x).__module__))
+    return not (is_function or tree.is_leaf(x))
+
+
+def _draws(function: Any, options: Any) -> bool:
+    """Whether a function of SciPy takes a source of random numbers, and is given no seed."""
+    is_python = type(function) in (types.FunctionType, type) and package_of(function) == "scipy"
+    names = _SEEDS.intersection(parameter_names(function)) if is_python else set()
+    return bool(names) and not any(isinstance(options.get(name), int) for name in names)
+
+
 def _call_with_contents(function: Any, /, *arguments: Any, **options: Any) -> Any:
+    if _draws(function, options):
+        current_trace().guards.never(f"the random numbers of {public_name(function)}")
+        current_region().will_run_unseen(public_name(function))
     returned = opaque.call_with_contents(function, arguments, options)
     return made(returned) if is_iterator(returned) else returned

@@ -1,13 +1,10 @@
-"""Python's built-in functions and `math`, on traced values."""
+"""Python's built-in functions on collections and objects, for traced values."""
 
 from __future__ import annotations
 
-import cmath
 import functools
-import importlib
 import math
-import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import numpy as np
@@ -16,143 +13,21 @@ from zymase.ir import Binding, ops
 from zymase.tracer.arrays import conversion, dispatch, registry
 from zymase.tracer.arrays.array import Kind, TracedArray
 from zymase.tracer.arrays.constants import is_weak
-from zymase.tracer.arrays.conversion import asarray, holds_traced, is_traced
-from zymase.tracer.arrays.registry import Use, register
+from zymase.tracer.arrays.conversion import asarray, is_traced
+from zymase.tracer.arrays.registry import Use
+from zymase.tracer.library import exact
+from zymase.tracer.library.python_numbers import number
+from zymase.tracer.objects import tree
+from zymase.tracer.objects.containers import is_transparent
 from zymase.tracer.python import calls
-from zymase.tracer.python.calls import iterated, user_method
+from zymase.tracer.python.calls import iterated
 from zymase.tracer.python.control import branches, forms
+from zymase.tracer.python.control.iterators import is_iterator, next_unless_left
 from zymase.tracer.python.hooks import access, operations, text
 from zymase.tracer.python.values import load, made
 from zymase.tracer.state.checks import check
-
-
-def _when_traced(*functions: Any) -> Callable[[Callable[..., Any]], None]:
-    """Register for calls with traced arguments. Constants are left to the function itself."""
-
-    def add(implementation: Callable[..., Any]) -> None:
-        for function in functions:
-            register(Use.ALWAYS, function)(
-                functools.partial(_call_scalar, function, implementation)
-            )
-
-    return add
-
-
-def _call_scalar(function: Any, implementation: Any, /, *arguments: Any, **options: Any) -> Any:
-    if function in (int, float, complex, round) and arguments:
-        if method := user_method(arguments[0], f"__{function.__name__}__"):
-            return method(*arguments[1:], **options)
-    if conversion.binding((arguments, options)) != Binding.CONSTANT:
-        return implementation(*arguments, **options)
-    return function(*conversion.contents(arguments, "a number"), **options)
-
-
-def number(x: Any, dtype: type) -> TracedArray:
-    """`float(x)` and its kin."""
-    source = asarray(x)
-    if source.ndim:
-        raise TypeError("only 0-dimensional arrays can be converted to Python scalars")
-    if source.dtype.kind == "c" and dtype in (int, float) and is_weak(x):
-        raise TypeError(f"can't convert complex to {dtype.__name__}")
-    value = source.value
-    if dtype is int and source.type.inexact:
-        check(value.eq(value), ValueError, "cannot convert float NaN to integer")
-        size = ops.Abs()(ops.convert(value, float))
-        check(size < 2.0**63, OverflowError, "cannot convert {} to a 64-bit integer", size)
-    return TracedArray(ops.convert(value, dtype), Kind.WEAK)
-
-
-_when_traced(float)(lambda x: number(x, float))
-_when_traced(int, math.trunc)(lambda x: number(x, int))
-_when_traced(math.floor)(lambda x: number(np.floor(x), int))
-_when_traced(math.ceil)(lambda x: number(np.ceil(x), int))
-_when_traced(operator.index)(lambda x: number(x, int) if x.dtype.kind in "iu" else x.__index__())
-register(Use.ALWAYS, bool)(lambda x=False: branches.truth(x))
-
-
-@_when_traced(complex)
-def _complex(real: Any = 0, imag: Any = 0) -> Any:
-    if "c" in (asarray(real).dtype.kind, asarray(imag).dtype.kind):
-        return number(real, complex) + 1j * number(imag, complex)
-    return TracedArray(
-        ops.Complex()(number(real, float).value, number(imag, float).value), Kind.WEAK
-    )
-
-
-@_when_traced(round)
-def _round(x: Any, ndigits: Any = None) -> Any:
-    rounded = asarray(x).round(ndigits or 0)
-    return number(rounded, int) if ndigits is None else TracedArray(rounded.value, x.kind)
-
-
-def _elementary(
-    name: str, ufunc: Any, overflow: type[Exception] | None, dtype: type = float
-) -> None:
-    """`ufunc` may be a name in `scipy.special`.
-
-    `overflow` is raised for an infinite result. None marks a function that is total.
-    """
-
-    def implementation(*arguments: Any) -> Any:
-        numbers = [number(x, dtype) for x in arguments]
-        function = ufunc
-        if isinstance(ufunc, str):
-            function = getattr(importlib.import_module("scipy.special"), ufunc)
-        outcome = asarray(dispatch.call(function, tuple(numbers), {}))
-        if overflow is not None:
-            y, xs = outcome.value, [x.value for x in numbers]
-            given_nan = functools.reduce(operator.or_, (x.ne(x) for x in xs))
-            finite = functools.reduce(operator.and_, map(ops.is_finite, xs))
-            check(y.eq(y) | given_nan, ValueError, "math domain error")
-            problem = "domain" if overflow is ValueError else "range"
-            check(ops.is_finite(y) | ~finite, overflow, f"math {problem} error")
-        return TracedArray(outcome.value, Kind.WEAK)
-
-    _when_traced(getattr(math if dtype is float else cmath, name))(implementation)
-
-
-for _name in "sin cos tan tanh atan asinh atan2 cbrt fabs copysign degrees radians".split():
-    _elementary(_name, getattr(np, _name), None)
-for _name in ("isnan", "isinf", "isfinite"):
-    _elementary(_name, getattr(np, _name), None)
-for _name in "sqrt log2 log10 log1p asin acos acosh atanh fmod".split():
-    _elementary(_name, getattr(np, _name), ValueError)
-for _name in "exp exp2 expm1 sinh cosh pow".split():
-    _elementary(_name, getattr(np, _name), OverflowError)
-for _name in "exp log sqrt sin cos tan sinh cosh tanh".split():
-    _elementary(_name, getattr(np, _name), None, complex)
-_elementary("erf", "erf", None)
-_elementary("erfc", "erfc", None)
-_elementary("gamma", "gamma", OverflowError)
-_elementary("lgamma", "gammaln", ValueError)
-_elementary("log", np.log, ValueError)
-_natural_log = registry.replacement(math.log)
-
-
-@_when_traced(math.log)
-def _log(x: Any, base: Any = None) -> Any:
-    return _natural_log(x) if base is None else _natural_log(x) / _natural_log(base)
-
-
-@_when_traced(math.hypot)
-def _hypot(*coordinates: Any) -> Any:
-    sides: list[Any] = [number(x, float) for x in coordinates]
-    return abs(number(functools.reduce(np.hypot, sides), float))
-
-
-@_when_traced(math.dist)
-def _dist(p: Any, q: Any) -> Any:
-    return number(np.linalg.norm(asarray(p) - asarray(q)), float)
-
-
-@_when_traced(math.isclose)
-def _isclose(a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Any:
-    allowed = np.maximum(rel_tol * np.maximum(abs(a), abs(b)), abs_tol)
-    return number((a == b) | ((abs(a - b) <= allowed) & np.isfinite(a - b)), bool)
-
-
-_when_traced(math.gcd)(lambda *xs: number(functools.reduce(np.gcd, xs), int))
-_when_traced(cmath.phase)(lambda z: number(np.angle(z), float))
+from zymase.tracer.state.exposure import touching
+from zymase.tracer.user_code import is_library
 
 
 def _items(iterable: Iterable[Any]) -> list[Any]:
@@ -182,8 +57,17 @@ def _sum(iterable: Any, /, start: Any = 0) -> Any:
 
 
 def _fsum(iterable: Any) -> Any:
-    items = _items(iterable)
-    return number(sum(items), float) if holds_traced(items) else math.fsum(items)
+    is_vector = isinstance(iterable, TracedArray) and iterable.ndim == 1
+    items = iterable if is_vector else _items(iterable)
+    if conversion.binding(items) == Binding.CONSTANT or not len(items):
+        return math.fsum(conversion.contents(items, "a term") if len(items) else ())
+    terms = conversion.value_of(items if is_vector else [number(x, float) for x in items], float)
+    total = exact.rounded_sum(terms)
+    has_nan, are_finite = ops.reduce(ops.ReduceOr, terms.ne(terms)), ops.is_finite(terms)
+    overflows = ops.reduce(ops.ReduceAnd, are_finite) & ~ops.is_finite(total)
+    check(~overflows, OverflowError, "intermediate overflow in fsum", rare=True)
+    check(total.eq(total) | has_nan, ValueError, "-inf + inf in fsum", rare=True)
+    return TracedArray(total, Kind.WEAK)
 
 
 def _extreme(builtin: Any, ufunc: np.ufunc, /, *arguments: Any, **options: Any) -> Any:
@@ -196,7 +80,8 @@ def _extreme(builtin: Any, ufunc: np.ufunc, /, *arguments: Any, **options: Any) 
         return _like(items[0], _extreme(builtin, ufunc, asarray(items)))
     ranks = items if key is None else [calls.call(key, item) for item in items]
     if conversion.binding(ranks) == Binding.CONSTANT:
-        found = builtin(range(len(items)), key=ranks.__getitem__, default=None)
+        with touching(*tree.nested_in(ranks)):
+            found = builtin(range(len(items)), key=ranks.__getitem__, default=None)
         return builtin(items, **options) if found is None else items[found]
     best, best_rank = items[0], ranks[0]
     for item, rank in zip(items[1:], ranks[1:], strict=True):
@@ -215,11 +100,16 @@ def _extreme(builtin: Any, ufunc: np.ufunc, /, *arguments: Any, **options: Any) 
 
 
 def _quantifier(decisive: bool, iterable: Any, /) -> Any:
-    """`any` and `all`. Only a known value cuts the iteration short."""
+    """`any` and `all`. After a traced item, taking the next one must have no effect."""
     if is_traced(iterable) and iterable.ndim == 1:
         return branches.truth(iterable.any() if decisive else iterable.all())
     outcome: Any = not decisive
-    for item in iterated(iterable):
+    items = iter(iterated(iterable))
+    is_lazy = is_iterator(items) and not isinstance(iterable, Collection)
+    while True:
+        step = next_unless_left if is_lazy and is_traced(outcome) else next
+        if (item := step(items, _ABSENT)) is _ABSENT:
+            break
         holds = branches.truth(load(item))
         if holds is decisive:
             return decisive
@@ -237,20 +127,19 @@ def _sorted(iterable: Any, /, **options: Any) -> Any:
     ):
         key = options.pop("key", None)
         hooked = key and functools.partial(calls.call, key)
-        return made(sorted(items, key=hooked, **options))
+        with touching(*(() if key else tree.nested_in(items))):
+            return made(sorted(items, key=hooked, **options))
     return made(list(np.sort(asarray(items))[:: -1 if options.get("reverse") else 1]))
 
 
 def _len(x: Any, /) -> Any:
     if is_traced(x) and x.ndim:
         return x.shape[0]
-    method = user_method(x, "__len__")
-    return method() if method else len(x)
-
-
-def _abs(x: Any, /) -> Any:
-    method = user_method(x, "__abs__")
-    return method() if method else abs(x)
+    return (
+        len(x)
+        if is_transparent(type(x)) and is_library(type(x).__module__)
+        else calls.special(len, "__len__", x)
+    )
 
 
 def _getattr(owner: Any, name: Any, /, *default: Any) -> Any:
@@ -283,13 +172,14 @@ registry.STAND_INS[Use.ALWAYS].update(
         all: functools.partial(_quantifier, False),
         sorted: _sorted,
         len: _len,
-        abs: _abs,
+        abs: functools.partial(calls.special, abs, "__abs__"),
         type: _type,
         getattr: _getattr,
         hasattr: lambda owner, name: _getattr(owner, name, _ABSENT) is not _ABSENT,
         setattr: lambda owner, name, value: access.Attributes(owner).__setitem__(str(name), value),
         delattr: lambda owner, name: access.Attributes(owner).__delitem__(str(name)),
         str: functools.partial(text.deferred, str),
+        repr: functools.partial(text.deferred, repr),
         format: functools.partial(text.deferred, format),
         print: functools.partial(text.at_run_time, print),
     }

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import datetime
+import decimal
 import enum
 import functools
 import operator
@@ -95,11 +97,24 @@ class Record(Container):
         return self.cls(*parts)
 
 
+def exact_kind(key: Any) -> Any:
+    """What tells a hashable value from its equals, as `1` from `1.0` or `0.0` from `-0.0`."""
+    cls = type(key)
+    if cls is str or cls is int:
+        return cls
+    if issubclass(cls, tuple | frozenset):
+        return cls, *map(exact_kind, key)
+    return (cls, repr(key)) if issubclass(cls, _EQUAL_YET_DISTINCT) else cls
+
+
+_EQUAL_YET_DISTINCT = (float, complex, range, decimal.Decimal, datetime.datetime, datetime.time)
+
+
 class _Set(Container):
     mutable = True
 
     def take_apart(self, x: Any) -> tuple[Hashable, Sequence[Any]]:
-        return frozenset(x), ()
+        return (tuple(x), tuple(map(exact_kind, x))), ()
 
     def labels(self, keys: Any) -> list[str]:
         return []
@@ -109,7 +124,7 @@ class _Set(Container):
 
     def fill(self, x: Any, keys: Any, parts: list[Any]) -> None:
         x.clear()
-        x.update(keys)
+        x.update(keys[0])
 
     def places(self, x: Any) -> list[Place]:
         return []
@@ -145,7 +160,7 @@ class _Object(Container):
             keys = tuple(self._base.keys(x))
             setting = x.default_factory if self._base is collections.defaultdict else None
             parts = [*self._base.values(x), *attributes.values()]
-            return (keys, tuple(map(type, keys)), tuple(attributes), setting), parts
+            return (keys, tuple(map(exact_kind, keys)), tuple(attributes), setting), parts
         items = list(self._base.__iter__(x)) if self._is_sequence else []
         setting = x.maxlen if self._base is collections.deque else None
         return (range(len(items)), (), tuple(attributes), setting), [*items, *attributes.values()]
@@ -229,11 +244,18 @@ _FIELDS: dict[type, tuple[str, ...]] = {
     types.MethodType: ("__func__", "__self__"),
     functools.partial: ("func", "args", "keywords"),
     types.FunctionType: ("__wrapped__",),
-    property: ("fget",),
-    collections.ChainMap: ("maps",),
-    collections.UserDict: ("data",),
+    property: ("fget", "fset"),
+    **dict.fromkeys((staticmethod, classmethod), ("__func__",)),
+    **dict.fromkeys((types.BuiltinFunctionType, types.MethodWrapperType), ("__self__",)),
 }
 """The attributes that Python's own code reads when such an object is used."""
+
+
+def is_transparent(cls: type) -> bool:
+    """Whether `holdings` gives all that Python's own code finds in an instance."""
+    return issubclass(
+        cls, (tuple, frozenset, types.MappingProxyType, *MUTABLE_COLLECTIONS, *_FIELDS)
+    )
 
 
 def holdings(x: Any) -> Iterator[tuple[Any, Place | None]]:
@@ -248,7 +270,7 @@ def holdings(x: Any) -> Iterator[tuple[Any, Place | None]]:
         for key, item in dict.items(x):
             yield key, None
             yield item, Item(x, key)
-    elif issubclass(cls, (tuple, *MUTABLE_COLLECTIONS)):
+    elif issubclass(cls, (tuple, frozenset, *MUTABLE_COLLECTIONS)):
         yield from ((item, Element(x, index)) for index, item in enumerate(x))
     for base in cls.__mro__:
         for name in _FIELDS.get(base, ()):

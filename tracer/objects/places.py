@@ -95,9 +95,11 @@ class Element(Place):
 
 
 class Attribute(Place):
-    """An attribute that is plain data."""
+    """An attribute that is plain data. Of a class, it is what that class itself defines."""
 
     def get(self) -> Any:
+        if isinstance(self.owner, type):
+            return vars(self.owner).get(self.key, UNSET)
         return getattr(self.owner, self.key, UNSET)
 
     def set(self, value: Any) -> None:
@@ -125,6 +127,42 @@ class Whole(Place):
         return f"a {type(self.owner).__name__}"
 
 
+class Buffer(Whole):
+    """All that a real array or another mutable buffer holds."""
+
+    def set(self, value: Any) -> None:
+        self.owner[... if hasattr(value, "ndim") else slice(None)] = value
+
+
+class Order(Place):
+    """The order of a dict's keys."""
+
+    def get(self) -> Any:
+        return tuple(self.owner)
+
+    def set(self, value: Any) -> None:
+        for key in value:
+            if key in self.owner:
+                self.owner[key] = self.owner.pop(key)
+
+    @property
+    def identity(self) -> tuple[Any, ...]:
+        return (id(self.owner),)
+
+    def __str__(self) -> str:
+        return f"the order of a {type(self.owner).__name__}"
+
+
+class Remembered(Place):
+    """What a memoised function gives. The key is its arguments and its keywords' items."""
+
+    def get(self) -> Any:
+        return self.owner(*self.key[0], **dict(self.key[1]))
+
+    def __str__(self) -> str:
+        return f"{self.owner.__name__}(...)"
+
+
 def variables_of(function: Any) -> list[Variable]:
     """The variables in the closure of a function."""
     return list(map(Variable, function.__closure__ or (), function.__code__.co_freevars))
@@ -133,5 +171,5 @@ def variables_of(function: Any) -> list[Variable]:
 def attribute_place(owner: Any, name: str) -> Place:
     """Where the attribute itself is kept, whatever the class may offer under the same name."""
     in_slot = cpython.is_slot(type(owner), name)
-    plain = not in_slot and not isinstance(owner, type) and hasattr(owner, "__dict__")
+    plain = not in_slot and not isinstance(owner, type) and cpython.has_dict(type(owner))
     return Entry(vars(owner), name) if plain else Attribute(owner, name)

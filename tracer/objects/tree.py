@@ -14,7 +14,13 @@ from typing import Any, ClassVar, NamedTuple, TypeAlias, TypeVar, cast
 
 import numpy as np
 
-from zymase.tracer.objects.containers import SPECIAL, Container, container_for, container_of
+from zymase.tracer.objects.containers import (
+    SPECIAL,
+    Container,
+    container_for,
+    container_of,
+    exact_kind,
+)
 from zymase.tracer.objects.places import Place
 
 T = TypeVar("T")
@@ -28,7 +34,11 @@ class Atom(NamedTuple):
 
     @property
     def value(self) -> Any:
-        return self.key.value if type(self.key) is _ByIdentity else self.key
+        return (
+            self.key.value
+            if type(self.key) is _ByIdentity or type(self.key) is _Exactly
+            else self.key
+        )
 
     @property
     def is_integer(self) -> bool:
@@ -88,6 +98,13 @@ class _ByIdentity:
 
     def __hash__(self) -> int:
         return id(self.value)
+
+
+class _Exactly(NamedTuple):
+    """The key of an atom that equals others which behave differently."""
+
+    value: Hashable
+    kind: Hashable
 
 
 def _holds_numbers(x: Any) -> bool:
@@ -168,7 +185,8 @@ class Flat:
             hash(x)
         except TypeError:
             return Atom(cls, _ByIdentity(x))
-        return _new(Atom, (cls, x))
+        is_plain = cls is str or cls is int or type(kind := exact_kind(x)) is not tuple
+        return _new(Atom, (cls, x if is_plain else _Exactly(x, kind)))
 
 
 def flatten(x: Any) -> tuple[Structure, list[Any]]:
@@ -298,6 +316,15 @@ def instances(x: object, cls: type[T]) -> Iterator[T]:
         for part in _nested(x) or ():
             if type(part) not in (int, float):
                 yield from instances(part, cls)
+
+
+def nested_in(x: Any) -> Iterator[Any]:
+    """All that an argument nests, apart from Python's numbers and the containers themselves."""
+    if type(x) not in (list, tuple, dict, slice):
+        yield x
+    for part in _nested(x) or ():
+        if type(part) not in (int, float):
+            yield from nested_in(part)
 
 
 def mapped(function: Callable[[Any], Any], x: Any) -> Any:

@@ -5,12 +5,15 @@ from __future__ import annotations
 import dis
 import functools
 import gc
+import itertools
 import sys
 import types
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar
 
 _INCIDENTAL = frozenset({"EXTENDED_ARG", "NOP", "PUSH_NULL", "RESUME", "COPY_FREE_VARS"})
+_IMMUTABLE_TYPE = 1 << 8
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 
@@ -34,6 +37,20 @@ def keeps_state_in_c(cls: type) -> bool:
     return False
 
 
+def is_native(cls: type) -> bool:
+    """Whether the class itself is written in C."""
+    return bool(cls.__flags__ & _IMMUTABLE_TYPE) or type(vars(cls).get("__new__")) is type(len)
+
+
+def returns_only_false(code: types.CodeType) -> bool:
+    """Whether every `return` gives a literal `None` or `False`."""
+    steps = [each for each in dis.get_instructions(code) if each.opname not in _INCIDENTAL]
+    returned = [each for each in steps if each.opname == "RETURN_CONST"]
+    returned += [a for a, b in itertools.pairwise(steps) if b.opname == "RETURN_VALUE"]
+    is_merged = any(each.opname == "RETURN_VALUE" and each.is_jump_target for each in steps)
+    return not is_merged and all("CONST" in x.opname and not x.argval for x in returned)
+
+
 def proxied_mapping(proxy: types.MappingProxyType[Any, Any]) -> Mapping[Any, Any]:
     """The mapping behind a read-only proxy, which only the garbage collector reveals."""
     mapping: Mapping[Any, Any] = gc.get_referents(proxy)[0]
@@ -52,13 +69,15 @@ def with_stack_room(function: F) -> F:
 
 def is_slot(cls: type, name: str) -> bool:
     """Whether instances keep this attribute in a slot or a C field, and not in their `__dict__`."""
-    return hasattr(getattr(cls, name, None), "__objclass__")
+    member = next((vars(each)[name] for each in cls.__mro__ if name in vars(each)), None)
+    return type(member) in (types.MemberDescriptorType, types.GetSetDescriptorType)
 
 
-def class_after(proxy: super) -> type:
-    """The first base of the class in which `super()` was called."""
-    base: type = vars(super)["__thisclass__"].__get__(proxy).__mro__[1]
-    return base
+def behind_super(proxy: super) -> tuple[Any, tuple[type, ...]]:
+    """The object that `super()` stands for, and the classes in which it looks."""
+    fields = ("__self__", "__self_class__", "__thisclass__")
+    instance, cls, caller = (vars(super)[name].__get__(proxy) for name in fields)
+    return instance, cls.__mro__[cls.__mro__.index(caller) + 1 :]
 
 
 def is_dataclass_method(function: object) -> bool:

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from zymase.tracer.arrays.inputs import current_inputs
-from zymase.tracer.objects.places import Entry, Place, Variable, Whole
+from zymase.tracer.objects.places import Entry, Order, Place, Variable, Whole
 from zymase.tracer.python.control.growing import AppendOnlyList
 from zymase.tracer.state.trace import Change, Trace
 
@@ -23,7 +23,7 @@ def changing_places(trace: Trace, changes: Iterable[Change]) -> list[Place]:
         trace.guards.holders.get(id(each.place.owner)) if each.is_append else each.place
         for each in changes
     )
-    return list({x.identity: x for x in found if x and not isinstance(x, Whole)}.values())
+    return list({x.identity: x for x in found if x and not isinstance(x, Whole | Order)}.values())
 
 
 @contextlib.contextmanager

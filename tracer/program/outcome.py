@@ -3,23 +3,61 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
-from zymase.ir import Array, Value
+from zymase.ir import Array, Value, ops
+from zymase.tracer.arrays import doubts
 from zymase.tracer.arrays.array import Kind, Storage, TracedArray
 from zymase.tracer.arrays.conversion import asarray
 from zymase.tracer.arrays.device import ConcreteArray, Viewing, view_of
 from zymase.tracer.arrays.inputs import Inputs
 from zymase.tracer.objects import tree
-from zymase.tracer.objects.containers import Snapshot
-from zymase.tracer.objects.places import Whole
+from zymase.tracer.objects.containers import Snapshot, container_of
+from zymase.tracer.objects.contents import duplicate, is_fixed
+from zymase.tracer.objects.places import Order, Whole
+from zymase.tracer.python.control import aliases
 from zymase.tracer.python.control.iterators import is_iterator
+from zymase.tracer.state.exposure import is_inert
+from zymase.tracer.state.guards import Guards
 from zymase.tracer.state.trace import Change, current_trace
+from zymase.tracer.state.watching import Reach
 from zymase.tracer.user_code import refusal
 
 Recipe: TypeAlias = Callable[[Sequence[Array], Sequence[Any]], Any]
 """From the program's outputs and its inputs to one leaf of what the caller gets."""
+
+
+class _New:
+    """The recipe for a library's object that the function made. Each call gets its own copy."""
+
+    def __init__(self, model: Any) -> None:
+        guards = current_trace().guards
+        reached = Reach(Guards(), [model]).objects
+        self._older = {key: x for key, x in reached.items() if guards.is_outside(x)}
+        self._model = model
+        try:
+            self._model = duplicate(model, self._older)
+            self._copies = True
+        except Exception:  # It is the object's own code that runs.
+            self._copies = False
+            guards.never(f"a new {type(model).__name__} that cannot be copied")
+
+    def __call__(self, *_: object) -> Any:
+        return duplicate(self._model, self._older) if self._copies else self._model
+
+
+class _Results(tree.Flat):
+    """A walk in which the mutable objects that are new and cannot be walked are leaves."""
+
+    def add(self, x: Any) -> tree.Structure:
+        is_atom = id(x) not in self.seen and container_of(x) is None and not tree.is_leaf(x)
+        if is_atom and not (is_inert(x) or is_fixed(x) or is_iterator(x)):
+            if not current_trace().guards.is_outside(x):
+                self.seen[id(x)] = len(self.leaves)
+                self.leaves.append(_New(x))
+                self.atoms.append(x)
+        return super().add(x)
 
 
 class Outcome:
@@ -35,7 +73,7 @@ class Outcome:
         self.values: list[Value] = []
         """What the program must return."""
         is_outside = current_trace().guards.is_outside
-        flat = tree.Flat(is_opaque=is_outside)
+        flat = _Results(is_opaque=is_outside)
         flat.know([each.node for each in before])
         self._structure = flat.add(returned)
         self._updates = []
@@ -45,22 +83,28 @@ class Outcome:
                 self._updates.append((number, old.how, keys, [flat.add(part) for part in parts]))
         self._assignments = [
             (each.place.owner.append if each.is_append else each.place.set, flat.add(each.after))
-            for each in sorted(changes, key=lambda each: isinstance(each.place, Whole))
+            for each in sorted(changes, key=lambda each: isinstance(each.place, Whole | Order))
         ]
         if any(is_iterator(x) and not is_outside(x) for x in flat.atoms):
             raise refusal("an iterator cannot outlive the call. Make a list of its items")
-        arrays = [asarray(leaf) for leaf in flat.leaves]
+        arrays = [asarray(leaf) for leaf in flat.leaves if type(leaf) is not _New]
         owners = inputs.owners()
         positions = {id(array): n for n, array in enumerate(inputs.arrays)}
         sharers = collections.Counter(x.storage for x in arrays if x.kind is Kind.ARRAY or x.steps)
         self._bases: dict[Storage, int] = {}
         self._plain: list[Kind] = []
+        known = {x.storage: _given(n) for n, x in enumerate(inputs.arrays) if not x.steps}
         self._recipes = [
             _given(positions[id(x)])
             if id(x) in positions
-            else self._recipe(x, owners.get(x.storage), sharers[x.storage] > 1)
+            else self._by_path(
+                x, self._recipe(x, owners.get(x.storage), sharers[x.storage] > 1), known
+            )
             for x in arrays
         ]
+        for n, leaf in enumerate(flat.leaves):
+            if type(leaf) is _New:
+                self._recipes.insert(n, leaf)
         self._bases = {}
         self.writes = [
             (number, self._output(storage.held))
@@ -71,13 +115,32 @@ class Outcome:
         changed = {inputs.arrays[number].storage for number, _ in self.writes}
         self.written = [n for n, array in enumerate(inputs.arrays) if array.storage in changed]
         self._is_one_leaf = self._structure == 0 and not (self._updates or changes)
-        is_plain = not (self._updates or changes) and len(self._plain) == len(arrays)
+        is_plain = not (self._updates or changes) and len(self._plain) == len(flat.leaves) == len(
+            self.values
+        )
         self.plain = (self._structure, self._plain) if is_plain else None
         """If the caller only gets the outputs in order: their structure, and each one's kind."""
 
     def _output(self, value: Value) -> int:
         self.values.append(value)
         return len(self.values) - 1
+
+    def _by_path(self, x: TracedArray, own: Recipe, inputs: Mapping[Storage, Recipe]) -> Recipe:
+        """On some paths an array is one of the inputs itself, or is still a scalar."""
+        choices = [
+            (self._output(holds), inputs[older.storage])
+            for older, holds in aliases.sources(x)[1:]
+            if holds is not None and not older.steps and older.storage in inputs
+        ]
+        if found := doubts.doubt(x):
+            scalar = ops.row(ops.reshape(x.value, (x.size,)), 0)
+            first = self._output(scalar if found.integer is None else found.integer)
+            choices.append(
+                (self._output(found.flag), lambda ys, _: _FINISHES[found.kind](ys[first]))
+            )
+        if not choices:
+            return own
+        return lambda ys, xs: next((make for n, make in choices if ys[n]), own)(ys, xs)
 
     def _recipe(self, array: TracedArray, owner: int | None, shared: bool) -> Recipe:
         """How to deliver one array. A view of an input or of another result stays a view."""
@@ -90,7 +153,7 @@ class Outcome:
             self._bases[array.storage] = self._output(array.storage.read())
         base = self._bases.get(array.storage, 0)
         slots = [[self._output(value) for value in step.operands] for step in steps]
-        type, layout, writeable = array.type, array.layout, array.writeable
+        type, layout, writeable = array.type, array.layout, array.writeable is not False
 
         def view(outputs: Sequence[Array], inputs: Sequence[Any]) -> Any:
             given = ([int(outputs[n]) for n in slot] for slot in slots)

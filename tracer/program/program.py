@@ -23,7 +23,7 @@ from zymase.tracer.program.outcome import Outcome
 from zymase.tracer.python import calls, sharing
 from zymase.tracer.python import runtime as _hooks  # noqa: F401
 from zymase.tracer.python.control.emission import current_policy
-from zymase.tracer.state.draws import make_draws
+from zymase.tracer.state.draws import make_draws, sources_of
 from zymase.tracer.state.guards import Guards, same
 from zymase.tracer.state.trace import Purpose, Region, Trace, leak
 from zymase.tracer.user_code import located, raised_at
@@ -107,7 +107,7 @@ class Program:
                 self.function, self._drawn = root.close(self.outcome.values, name)
                 if any(value.builder is not None for value in self._drawn):
                     raise leak()
-                self._draws = root.draws
+                self._draws, self.generators = root.draws, sources_of(root.draws)
                 self.helpers = sharing.for_second_trace(trace.helpers)
         except RecursionError as error:
             problem = (

@@ -2,21 +2,31 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
 import inspect
+import itertools
 import types
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator
+from typing import Any, cast
 
+from zymase.ir import TraceError
 from zymase.tracer.arrays import conversion, registry
 from zymase.tracer.objects.places import UNSET, Attribute
 from zymase.tracer.private import cpython
 from zymase.tracer.python import sharing
 from zymase.tracer.python.values import made
 from zymase.tracer.rewrite.rewriting import rewritten
-from zymase.tracer.state.trace import Region, active_region
-from zymase.tracer.state.watching import watch_everything, watch_function
+from zymase.tracer.state.exposure import exposed, is_inert, touching
+from zymase.tracer.state.trace import (
+    Region,
+    active_region,
+    current_region,
+    current_trace,
+    within_compile,
+)
+from zymase.tracer.state.watching import watch_function
 from zymase.tracer.user_code import is_library
 
 _NO_SOURCE = (
@@ -24,6 +34,8 @@ _NO_SOURCE = (
     "notebook cell. Or use zymase.cond and zymase.while_loop for control flow, np.zeros_like(x, "
     "shape=...) for buffers, np.stack for np.array, np.take for indexing, and np.sin for math.sin"
 )
+_GENERATOR_MANAGER = contextlib.contextmanager(iter).__code__
+_SINGLE_DISPATCH = cast(Any, functools.singledispatch(len)).__code__
 
 
 def call(function: Any, /, *arguments: Any, **options: Any) -> Any:
@@ -43,6 +55,12 @@ def resolve(function: Any) -> Any:
         return (
             functools.partial(_start, hooked) if is_generator else sharing.caller(function, hooked)
         )
+    if kind is types.FunctionType and hasattr(function, "__wrapped__"):
+        if function.__code__ is _GENERATOR_MANAGER:
+            return contextlib.contextmanager(resolve(vars(function)["__wrapped__"]))
+        if function.__code__ is _SINGLE_DISPATCH:
+            choose = vars(function)["dispatch"]
+            return lambda x, /, *rest, **options: call(choose(x.__class__), x, *rest, **options)
     if kind is functools.partial:
         return functools.partial(resolve(function.func), *function.args, **function.keywords)
     if kind is types.MethodType and not is_library(getattr(function, "__module__", None)):
@@ -61,10 +79,10 @@ def _call_without_source(region: Region, function: Any, /, *arguments: Any, **op
     trace = region.trace
     if not cpython.is_dataclass_method(function):
         region.will_run_unseen(function.__name__)
-    watch_everything(trace.guards, function, arguments, options)
     advice, trace.advice = trace.advice, _NO_SOURCE.format(function.__name__)
     try:
-        return function(*arguments, **options)
+        with exposed(function, arguments, options):
+            return function(*arguments, **options)
     finally:
         trace.advice = advice
 
@@ -86,7 +104,7 @@ def construct(region: Region, cls: Any, /, *arguments: Any, **options: Any) -> A
     elif type(initializer) is types.FunctionType:
         resolve(initializer)(instance, *arguments, **options)
     elif new is object.__new__ or initializer is not object.__init__:
-        initializer(instance, *arguments, **options)
+        call(initializer, instance, *arguments, **options)
     return instance
 
 
@@ -107,9 +125,9 @@ def _initialize_dataclass(
     finish(*extras)
 
 
-def class_member(region: Region, cls: type, name: str) -> Any:
+def class_member(region: Region, cls: type | tuple[type, ...], name: str) -> Any:
     """What `cls` has under `name`, undisturbed by descriptors. The user's classes are guarded."""
-    for each in cls.__mro__:
+    for each in cls if type(cls) is tuple else cast(type, cls).__mro__:
         if not is_library(each.__module__):
             region.trace.guards.watch(Attribute(each, name))
         if name in vars(each):
@@ -125,24 +143,61 @@ def user_method(x: Any, name: str) -> Callable[..., Any] | None:
     return functools.partial(resolve(method), x) if type(method) is types.FunctionType else None
 
 
+def special(function: Callable[..., Any], name: str, x: Any, /, *arguments: Any) -> Any:
+    """`function(x, *arguments)`, which Python does by the special method `name` of `x`."""
+    if method := user_method(x, name):
+        return method(*arguments)
+    with touching(x):
+        return function(x, *arguments)
+
+
 def iterated(x: Any) -> Any:
     """What to iterate over in place of `x`."""
-    method = user_method(x, "__iter__")
-    return method() if method else x
+    if method := user_method(x, "__iter__"):
+        x = method()
+    if is_inert(x) or active_region.get() is None:
+        return x
+    if user_method(x, "__next__"):
+        return _stepping(lambda _: special(next, "__next__", x), StopIteration)
+    if not hasattr(x, "__iter__") and (item := user_method(x, "__getitem__")):
+        return _stepping(item, IndexError)
+    with touching(x):
+        return x
 
 
-class _Manager(NamedTuple):
-    enter: Callable[..., Any]
-    leave: Callable[..., Any]
+def _stepping(item: Callable[[int], Any], end: type[Exception]) -> Iterator[Any]:
+    with contextlib.suppress(end):
+        for position in itertools.count():
+            yield item(position)
+
+
+def unpacked(mapping: Any) -> Any:
+    """What `**mapping` takes."""
+    with touching(mapping):
+        return mapping
+
+
+class _Manager:
+    """A context manager that cannot swallow a refusal, or an error that is raised at run time."""
+
+    def __init__(self, manager: Any) -> None:
+        self._manager, self._trace = manager, current_trace()
+        leave = class_member(current_region(), type(manager), "__exit__")
+        is_theirs = type(leave) is types.FunctionType and not is_library(leave.__module__)
+        self._may_swallow = is_theirs and not cpython.returns_only_false(leave.__code__)
 
     def __enter__(self) -> Any:
-        return self.enter()
+        entered = special(type(self._manager).__enter__, "__enter__", self._manager)
+        self._trace.may_swallow += self._may_swallow
+        return entered
 
     def __exit__(self, *error: object) -> Any:
-        return self.leave(*error)
+        self._trace.may_swallow -= self._may_swallow
+        swallows = special(type(self._manager).__exit__, "__exit__", self._manager, *error)
+        return not isinstance(error[1], TraceError) and swallows
 
 
 def entered(manager: Any) -> Any:
     """What a `with` statement takes in place of `manager`."""
-    enter, leave = (user_method(manager, name) for name in ("__enter__", "__exit__"))
-    return _Manager(enter, leave) if enter and leave else manager
+    is_manager = hasattr(type(manager), "__enter__") and hasattr(type(manager), "__exit__")
+    return _Manager(manager) if is_manager and within_compile() else manager

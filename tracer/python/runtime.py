@@ -3,7 +3,7 @@
 # ruff: noqa: F401
 
 from zymase.ir import TraceError as Refusal
-from zymase.tracer.python.calls import entered, iterated, resolve
+from zymase.tracer.python.calls import entered, iterated, resolve, unpacked
 from zymase.tracer.python.control.branches import (
     both,
     branch,
@@ -26,8 +26,10 @@ from zymase.tracer.python.hooks.operations import (
     unary,
     updating,
 )
+from zymase.tracer.python.hooks.patterns import matched
 from zymase.tracer.python.hooks.scopes import (
     catching,
+    finalizing,
     own_cells,
     will_assign,
     will_import,

@@ -41,7 +41,7 @@ _COMPARISONS: dict[type[ast.AST], str] = {
     ast.NotIn: "not in",
 }
 _FRAME_READERS = frozenset({"super", "locals", "globals", "vars", "eval", "exec", "dir"})
-_CONSUMERS = frozenset({"sum", "max", "min", "list", "tuple"})
+_CONSUMERS = frozenset({"sum", "max", "min", "list", "tuple", "any", "all"})
 _DISPLAYS = (ast.List, ast.Dict, ast.Set, *syntax.COMPREHENSIONS)
 _ITEM, _TAKE = "_zy_item", "_zy_take"
 
@@ -119,9 +119,8 @@ class Expressions(ast.NodeTransformer):
         inner: ast.expr = ast.Call(name(_TAKE), [self.visit(node.elt)], [])
         for loop in reversed(node.generators):
             for test in reversed(loop.ifs):
-                inner = hook(
-                    "choose", self.condition(test), thunk(inner), thunk(ast.Constant(None))
-                )
+                nothing = (thunk(ast.Constant(None)) for _ in range(2))
+                inner = hook("branch", self.condition(test), thunk(inner), *nothing)
             bind = ast.comprehension(self.visit(loop.target), _packed([name(_ITEM)]), [], 0)
             once = ast.Subscript(ast.ListComp(inner, [bind]), ast.Constant(0), ast.Load())
             step = ast.Lambda(syntax.parameters(_ITEM), once)
@@ -131,6 +130,17 @@ class Expressions(ast.NodeTransformer):
     def visit_comprehension(self, node: ast.comprehension) -> ast.AST:
         self.generic_visit(node)
         node.iter = hook("iterated", node.iter)
+        return node
+
+    def visit_keyword(self, node: ast.keyword) -> ast.AST:
+        self.generic_visit(node)
+        node.value = node.value if node.arg else hook("unpacked", node.value)
+        return node
+
+    def visit_Dict(self, node: ast.Dict) -> ast.AST:
+        self.generic_visit(node)
+        pairs = zip(node.keys, node.values, strict=True)
+        node.values = [x if key else hook("unpacked", x) for key, x in pairs]
         return node
 
     def visit_Starred(self, node: ast.Starred) -> ast.AST:

@@ -11,7 +11,7 @@ from zymase.tracer.rewrite import statements
 from zymase.tracer.rewrite.source import compile_like, find_definition
 from zymase.tracer.rewrite.syntax import HOOKS, is_rewritten
 
-hooks = types.ModuleType("hooks")
+hooks = types.ModuleType("zymase.hooks")
 """What rewritten code calls. `python.runtime` fills it."""
 _codes: dict[int, tuple[weakref.ref[types.CodeType], types.CodeType | None]] = {}
 """By identity: code objects from different files can be equal."""

@@ -13,6 +13,7 @@ from typing import Any
 
 from zymase.tracer.rewrite import syntax
 from zymase.tracer.rewrite.expressions import OPERATORS, Expressions
+from zymase.tracer.rewrite.patterns import expand_matches
 from zymase.tracer.rewrite.source import FunctionNode
 from zymase.tracer.rewrite.syntax import at, hook, name
 
@@ -28,6 +29,7 @@ def rewrite(node: FunctionNode) -> FunctionNode:
     if isinstance(node, ast.Lambda):
         node.body = expressions.visit(node.body)
     else:
+        expand_matches(node)
         node.body = _Function(node, expressions).body()
     return node
 
@@ -40,6 +42,10 @@ def _globals() -> ast.expr:
     return ast.Call(name("globals"), [], [])
 
 
+def _has_control(statement: ast.stmt) -> bool:
+    return any(isinstance(x, _CONTROL) for x in syntax.in_scope([statement]))
+
+
 class _Function:
     def __init__(self, node: ast.FunctionDef, expressions: Expressions) -> None:
         self._node, self._expressions = node, expressions
@@ -50,7 +56,7 @@ class _Function:
         self._locals = syntax.bound_names(node.body) - self._globals - self._nonlocals
         self._captures_control = not syntax.needs_its_frame(*node.body)
         self._returns_jumps = self._captures_control and any(
-            isinstance(each, _CONTROL) and syntax.jumps_out(each) for each in everything
+            _has_control(each) and syntax.jumps_out(each) for each in node.body
         )
 
     def body(self) -> list[ast.stmt]:
@@ -113,7 +119,7 @@ class _Function:
                     "jump", type(statement).__name__, value and self._expressions.visit(value)
                 )
                 return [*out, at(ast.Return(signal), statement)]
-            if not jumps or not any(isinstance(x, _CONTROL) for x in syntax.in_scope([statement])):
+            if not jumps or not _has_control(statement):
                 if not (self._captures_control and isinstance(statement, _CONTROL)):
                     out += self._plain(statement)
                     continue
@@ -192,22 +198,27 @@ class _Function:
         elif isinstance(node, ast.With):
             for item in node.items:
                 item.context_expr = hook("entered", item.context_expr)
-        elif isinstance(node, ast.Try) and node.handlers:
+        elif isinstance(node, ast.Try | ast.TryStar) and node.handlers:
             caught = [each.type or name("BaseException") for each in node.handlers]
             watch = ast.withitem(hook("catching", syntax.thunk(ast.Tuple(caught, ast.Load()))))
             node.body = [ast.With([watch], node.body)]
             node.handlers.insert(
                 0, ast.ExceptHandler(syntax.hook_named("Refusal"), None, [ast.Raise()])
             )
+        if isinstance(node, ast.Try | ast.TryStar) and node.finalbody:
+            return ast.With([ast.withitem(hook("finalizing"))], [at(node, node)])
         return node
 
     def _rewrite_parts(self, node: ast.AST) -> None:
+        settled = set()
+        if isinstance(node, ast.Try | ast.TryStar):  # What follows these blocks cannot be skipped.
+            is_pending = any(map(syntax.jumps_out, (*node.body, *node.handlers, *node.orelse)))
+            settled = {"body" if node.orelse else "", "finalbody" if is_pending else ""}
         for field, value in ast.iter_fields(node):
             if isinstance(value, ast.expr):
                 setattr(node, field, self._expressions.visit(value))
             elif isinstance(value, list) and value and isinstance(value[0], ast.stmt):
-                has_else = isinstance(node, ast.Try) and field == "body" and bool(node.orelse)
-                setattr(node, field, self._block(value, settled=has_else))
+                setattr(node, field, self._block(value, field in settled))
             elif isinstance(value, list):
                 for index, item in enumerate(value):
                     if isinstance(item, ast.expr):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import functools
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -18,11 +19,28 @@ class Draw(NamedTuple):
     make: Callable[[], Any]
     input: Value | None
     """What stands in the program for all that `make` gives in one run."""
+    source: Any = None
+    """The generator that it advances."""
 
 
 class Repeat(NamedTuple):
     times: int
     steps: Sequence[Draw | Repeat]
+
+
+def sources_of(steps: Sequence[Draw | Repeat]) -> list[Any]:
+    found = (sources_of(x.steps) if isinstance(x, Repeat) else [x.source] for x in steps)
+    return list({id(x): x for each in found for x in each if x is not None}.values())
+
+
+def saved_state(source: Any) -> Callable[[], object]:
+    """What puts a generator back as it is now."""
+    if isinstance(source, np.random.Generator):
+        bits = source.bit_generator
+        return functools.partial(setattr, bits, "state", bits.state)
+    if isinstance(source, np.random.RandomState):
+        return functools.partial(source.set_state, source.get_state(legacy=False))
+    return functools.partial(source.setstate, source.getstate())
 
 
 def make_draws(steps: Sequence[Draw | Repeat], inputs: Values) -> list[Array]:

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import functools
 import operator
-import pickle
 import types
 from collections.abc import Callable, Hashable, KeysView, Sequence
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from zymase.ir import Array
+from zymase.ir import Array, Location
 from zymase.tracer.objects.containers import container_of, holdings
+from zymase.tracer.objects.contents import fingerprint
 from zymase.tracer.objects.places import (
     MUTABLE_COLLECTIONS,
     UNSET,
@@ -20,11 +20,14 @@ from zymase.tracer.objects.places import (
     Element,
     Entry,
     Item,
+    Order,
     Place,
     Variable,
     Whole,
 )
 from zymase.tracer.objects.tree import signature
+from zymase.tracer.private import cpython
+from zymase.tracer.user_code import user_location
 
 T = TypeVar("T")
 
@@ -63,9 +66,18 @@ def _getter(place: Place) -> Callable[[], Any]:
     """`place.get`, without a Python frame where that can be."""
     if isinstance(place, Entry):
         return functools.partial(dict.get, place.owner, place.key, UNSET)
+    if type(place) is Attribute and isinstance(place.owner, type):
+        return functools.partial(vars(place.owner).get, place.key, UNSET)
     if type(place) is Attribute:
         return functools.partial(getattr, place.owner, place.key, UNSET)
     return place.get
+
+
+class Unguardable(NamedTuple):
+    """Something that a trace read or did, which calls for a new trace each time."""
+
+    why: str
+    location: Location | None
 
 
 class Captured:
@@ -97,7 +109,7 @@ class Captured:
         return self._pinned is None or _bytes(data) == self._pinned
 
 
-def _items(collection: Any) -> list[Any]:
+def contents_of(collection: Any) -> list[Any]:
     if isinstance(collection, dict):
         return [*dict.keys(collection), *dict.values(collection)]
     return list(collection)
@@ -107,7 +119,7 @@ def _still_holds(collection: Any, items: list[Any]) -> bool:
     """Whether a collection has the same items. An `UNSET` item is skipped: it has a guard of its
     own.
     """
-    now = _items(collection)
+    now = contents_of(collection)
     return len(now) == len(items) and (
         all(map(operator.is_, now, items))
         or all(old is UNSET or same(new, old) for new, old in zip(now, items, strict=True))
@@ -131,7 +143,23 @@ class Guards:
 
     def never(self, why: str) -> None:
         """Keep the trace from being reused, for this reason."""
-        self.require(lambda: False, why)
+        self.require(lambda: False, Unguardable(why, user_location()))
+
+    def watch_contents(self, thing: Any) -> None:
+        """Guard an object from outside that only its fingerprint shows."""
+        if self.is_outside(thing) and (id(thing),) * 2 not in self._watched:
+            self._watched.add((id(thing),) * 2)
+            what = f"a {type(thing).__name__} that the function reads"
+            if (contents := fingerprint(thing)) is None:
+                self.never(f"{what}, whose contents cannot be compared")
+            self.require(lambda: fingerprint(thing) == contents, what)
+
+    def watch_names(self, thing: Any) -> None:
+        """Guard which attributes an object from outside has."""
+        if (id(thing), "__dict__") not in self._watched:
+            self._watched.add((id(thing), "__dict__"))
+            count = functools.partial(len, vars(thing))
+            self._reads.append((count, count(), Attribute(thing, "__dict__")))
 
     def pin(self, data: Array) -> None:
         """Make the trace depend on the contents of `data`, if that is a captured array."""
@@ -159,7 +187,7 @@ class Guards:
 
     def will_write(self, place: Place) -> None:
         """Guard the old value of a place that is written. A collection guards its own items."""
-        if not isinstance(place, Item | Element | Whole):
+        if not isinstance(place, Item | Element | Whole | Order):
             self.watch(place)
 
     def watch_identity(self, place: Place) -> None:
@@ -182,6 +210,8 @@ class Guards:
         how = container_of(thing)
         if how is not None and how.mutable and self.is_outside(thing):
             if not isinstance(thing, _COLLECTIONS):
+                if cpython.has_dict(type(thing)):
+                    self.watch_names(thing)
                 for place in how.places(thing):
                     self.watch(place)
 
@@ -201,18 +231,16 @@ class Guards:
             return
         elif not self.is_outside(value):
             self._outside[id(value)] = value
-            if isinstance(attributes := getattr(value, "__dict__", None), dict):
+            if cpython.has_dict(type(value)) and isinstance(attributes := vars(value), dict):
                 self.note_namespace(attributes)
             self._watch_holdings(value, place)
-            if _hides_arrays(value):
-                contents = _pickled(value)
-                self.require(lambda: _pickled(value) == contents, place)
 
     def _watch_holdings(self, holder: Any, what: Place) -> None:
         if isinstance(holder, MUTABLE_COLLECTIONS):
             self.holders[id(holder)] = what
             items = [
-                UNSET if _is_array(x) or id(x) in self._stand_ins else x for x in _items(holder)
+                UNSET if _is_array(x) or id(x) in self._stand_ins else x
+                for x in contents_of(holder)
             ]
             self.require(functools.partial(_still_holds, holder, items), what)
         for item, place in holdings(holder):
@@ -243,21 +271,6 @@ class Guards:
             if get() is not expected and not same(get(), expected):
                 return what
         return None
-
-
-def _hides_arrays(x: Any) -> bool:
-    """Whether `x` is like a pandas table: not walked, and changed in ways that no guard sees."""
-    cls = type(x)
-    is_known = cls.__module__.partition(".")[0] in ("numpy", "scipy", "jax", "jaxlib", "zymase")
-    return hasattr(cls, "__array__") and not is_known and container_of(x) is None
-
-
-def _pickled(x: Any) -> object:
-    """What cannot be pickled equals nothing, and so is traced on every call."""
-    try:
-        return pickle.dumps(x)
-    except Exception:
-        return object()
 
 
 def _is_array(x: Any) -> bool:

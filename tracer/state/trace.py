@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import enum
+import math
 from collections.abc import Callable, Collection, Hashable, Iterator
 from contextvars import ContextVar
 from typing import Any, NamedTuple, Protocol, Self, TypeVar
@@ -13,7 +14,8 @@ from zymase.ir.analysis.contents import Computed
 from zymase.ir.analysis.integers import Integers
 from zymase.ir.builder import Builder
 from zymase.tracer.objects import tree
-from zymase.tracer.objects.places import UNSET, Element, Place, Variable
+from zymase.tracer.objects.places import UNSET, Element, Item, Order, Place, Variable
+from zymase.tracer.private import cpython
 from zymase.tracer.state.draws import Draw, Repeat
 from zymase.tracer.state.guards import Guards
 from zymase.tracer.user_code import refusal, user_location
@@ -38,6 +40,10 @@ class InputSource(Protocol):
     """The inputs of a trace, as far as they can be known without knowing arrays."""
 
     def specialize(self, parameter: Value) -> Array: ...
+    def follows(self, data: Array) -> bool: ...
+
+    def has_written(self, data: Array) -> bool: ...
+
     def finish(self) -> None: ...
 
 
@@ -53,7 +59,7 @@ class Trace:
         self.helpers: dict[int, Any] = {}
         """What `python.sharing` knows of each of the user's functions, by its code's identity."""
         self.could_specialize = False
-        """Whether it has branched on such a condition."""
+        """Whether it has branched on such a condition, or has lost track of a view in a loop."""
         self.has_acted = False
         """Whether it may have had a side effect that cannot be undone."""
         self.guards = Guards()
@@ -62,6 +68,10 @@ class Trace:
         self.integers = Integers()
         self.handled: list[Callable[[], Any]] = []
         """What the user's enclosing `try` statements catch."""
+        self.may_swallow = 0
+        """How many of the enclosing `with` statements may suppress an exception."""
+        self.finalizers = 0
+        """How many enclosing `finally` blocks are still to run, and to read variables."""
         self.instruction_count = self.write_count = 0
         self.unrolled = 1
         """How many times the enclosing unrolled loops run the code that is being traced."""
@@ -71,6 +81,8 @@ class Trace:
         """By identity, the objects that may be one and the same, depending on the path taken."""
         self.advanced: dict[int, tuple[Iterator[Any], Region | None]] = {}
         """By identity, each iterator that only some paths advance, and where it still serves."""
+        self.doubts: dict[Value, Any] = {}
+        """What `arrays.doubts` knows of the values that are something else on some paths."""
         self.overflow_checks: set[Op] = set()
         """The checks that a Python integer still fits in 64 bits."""
         self.advice = (
@@ -80,7 +92,7 @@ class Trace:
         """The way out, when a run-time value is needed while tracing."""
 
     def close(self) -> None:
-        self.helpers = {}
+        self.helpers, self.doubts = {}, {}
         if hasattr(self, "inputs"):
             self.inputs.finish()
         self.guards.finish()
@@ -91,6 +103,14 @@ class Change(NamedTuple):
     place: Place
     before: Any
     after: Any
+
+    @property
+    def is_real(self) -> bool:
+        if type(self.place) is Order:  # Keys that came or went are changes of their own.
+            kept = set(self.before)
+            new = [key for key in self.after if key not in kept]
+            return len(new) > 1 or self.after[: len(self.before)] != self.before
+        return self.after is not self.before
 
     @property
     def is_append(self) -> bool:
@@ -177,7 +197,7 @@ class Region(Builder):
         """Note that `thing` is new, so that writes to it matter to nothing outside the region."""
         if self.parent is not None:
             self._born[id(thing)] = thing
-            if isinstance(attributes := getattr(thing, "__dict__", None), dict):
+            if cpython.has_dict(type(thing)) and isinstance(attributes := vars(thing), dict):
                 self._born[id(attributes)] = attributes
         return thing
 
@@ -192,6 +212,8 @@ class Region(Builder):
                 "this object may be one of several, depending on a traced branch, loop or index, "
                 "so it cannot be changed. Make a new one, or change each in its own branch"
             )
+        if type(place) is Item and self.parent is not None and place.get() is UNSET:
+            self.will_write(Order(place.owner))
         self.trace.write_count += 1
         self._outdate_readers(place)
         if self.trace.guards.is_outside(place.owner):
@@ -224,9 +246,18 @@ class Region(Builder):
         self.trace.has_acted = True
 
     def will_run_unseen(self, name: str) -> None:
-        if any(region.purpose is Purpose.ROLLED for region in self.lineage()):
-            raise refusal(f"{name} has no source, so its side effects cannot be followed")
+        if self.can_unroll:
+            raise refusal(f"the side effects of {name} cannot be followed")
         self.trace.has_acted = True
+
+    @property
+    def can_unroll(self) -> bool:
+        """Whether a refusal here would have an enclosing loop unrolled."""
+        return any(region.purpose is Purpose.ROLLED for region in self.lineage())
+
+    def known_trips(self) -> int:
+        """How many times the enclosing loops run this code, as far as that is known."""
+        return math.prod(each.repeats[0] for each in self.lineage() if each.repeats)
 
     def trips(self, what: str) -> list[tuple[int, Value]]:
         """The `repeats` of each enclosing loop, outermost first. Refuses `what` unless all are
@@ -246,12 +277,13 @@ class Region(Builder):
 
     def changes(self) -> list[Change]:
         found = (Change(place, old, place.get()) for place, old in self._journal.values())
-        return [change for change in found if change.after is not change.before]
+        return [change for change in found if change.is_real]
 
     def undo(self) -> list[Change]:
         """Put back what the region found, and say what it had changed."""
         changes = self.changes()
-        for place, before, _ in reversed(changes):
+        backwards = reversed(changes)  # A dict is put in order once it has its keys again.
+        for place, before, _ in sorted(backwards, key=lambda x: type(x.place) is Order):
             place.set(before)
         self._journal = {}
         return changes

@@ -2,29 +2,31 @@
 
 from __future__ import annotations
 
-import functools
-import random
 import types
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
-from zymase.tracer.objects.containers import holdings
-from zymase.tracer.objects.places import Attribute, Entry, Place, attribute_place, variables_of
+from zymase.tracer.objects.containers import Walked, holdings, is_transparent
+from zymase.tracer.objects.contents import RANDOM_SOURCES, is_fixed, is_opaque
+from zymase.tracer.objects.places import (
+    Attribute,
+    Element,
+    Entry,
+    Place,
+    attribute_place,
+    variables_of,
+)
+from zymase.tracer.private import cpython
 from zymase.tracer.private.cpython import global_names, nested_codes
 from zymase.tracer.private.scipy import GENERATOR_ATTRIBUTE
 from zymase.tracer.rewrite.syntax import HOOKS, is_rewritten
 from zymase.tracer.state.guards import Guards
 from zymase.tracer.user_code import is_library
 
-RANDOM_SOURCES = (np.random.Generator, np.random.RandomState, random.Random)
 CHANGING_MODULES = frozenset({"time", "datetime", "random", "secrets", "uuid", "numpy.random"})
-_COLLECTIONS = (list, tuple, dict)
-_SPECIAL_METHODS = [
-    f"__{name}__"
-    for name in "call init post_init getitem iter len contains bool float index array".split()
-]
+_ONLY_IF_CALLED = frozenset({"__init__", "__post_init__", "__new__", "__call__"})
 
 
 def watch_function(guards: Guards, function: types.FunctionType) -> list[Place]:
@@ -41,61 +43,117 @@ def watch_function(guards: Guards, function: types.FunctionType) -> list[Place]:
     return places
 
 
-def watch_everything(guards: Guards, *roots: Any) -> None:
-    """For code that runs without hooks: guard all that it could reach by the names that it uses."""
-    reached, names = watch_reachable(guards, roots, is_library)
-    for x in reached:
-        if _keeps_changing(x, names) and guards.is_outside(x):
-            guards.never("a source of random numbers or of time, used by code without source")
+class Reach:
+    """All that code without hooks can get to from `roots`. What is from outside is guarded.
 
-
-def watch_reachable(
-    guards: Guards, roots: Sequence[Any], is_fixed: Callable[[str | None], bool]
-) -> tuple[list[Any], set[str]]:
-    """Guard all that `roots` can reach by name. Return the objects and the names. Fixed modules are
-    skipped.
+    Of the user's objects, that is their special methods and the attributes that reached code names,
+    or all attributes if the walk is `thorough`. Of a library's objects it is everything. The code
+    and the classes of the modules that are `fixed` are not followed.
     """
-    names = set(_SPECIAL_METHODS)
-    while True:
-        count, reached, pending = len(names), {}, list(roots)
-        for x in pending:  # Grows as more is reached.
-            if id(x) not in reached and type(x) not in (int, float, str):
-                reached[id(x)] = x
-                pending += _reachable(guards, x, names, is_fixed)
-        if count == len(names):  # Else a function that was found uses more names.
-            return list(reached.values()), names
 
+    def __init__(
+        self,
+        guards: Guards,
+        roots: Sequence[Any],
+        thorough: bool = False,
+        fixed: Callable[[str | None], bool] = is_library,
+    ) -> None:
+        self._guards, self._thorough, self._fixed = guards, thorough, fixed
+        self.names = (
+            {"__call__", "__init__", "__post_init__"} if any(map(callable, roots)) else set()
+        )
+        count = -1
+        while count != len(self.names):  # A function that was found may use more names.
+            count, pending = len(self.names), list(roots)
+            self.objects: dict[int, Any] = {}
+            self.places: list[Place] = []
+            self.instances: list[Any] = []
+            """The objects that have attributes."""
+            self.opaque: list[Any] = []
+            for x in pending:  # Grows as more is reached.
+                if type(x) not in (int, float, str) and id(x) not in self.objects:
+                    self.objects[id(x)] = x
+                    pending += self._beyond(x)
 
-def _reachable(
-    guards: Guards, x: Any, names: set[str], is_fixed: Callable[[str | None], bool]
-) -> list[Any]:
-    kind = type(x)
-    if issubclass(kind, np.ndarray):
-        guards.pin(x)
-        return []
-    if kind is types.FunctionType:
-        if is_fixed(x.__globals__.get("__name__")):
-            return [item for item, _ in holdings(x)]
-        names.update(name for code in nested_codes(x.__code__) for name in code.co_names)
-        return [place.get() for place in watch_function(guards, x)]
-    if kind in (types.MethodType, functools.partial, property) or issubclass(kind, _COLLECTIONS):
-        return [item for item, _ in holdings(x)]
-    if issubclass(kind, type | types.ModuleType):
-        if is_fixed(str(x.__module__) if isinstance(x, type) else x.__name__):
-            return []
-        if isinstance(x, type) and any(is_fixed(base.__module__) for base in x.__mro__[1:-1]):
-            # The base class may call any method, as a Flax module does `setup`.
-            names.update(name for name, member in vars(x).items() if callable(member))
-        places: list[Place] = [Attribute(x, name) for name in names if hasattr(x, name)]
-    elif guards.is_outside(x) and isinstance(getattr(x, "__dict__", None), dict):
+    def _watched(self, places: Iterable[Place], guarded: bool = True) -> list[Any]:
+        self.places += (places := list(places))
+        for place in places if guarded else ():
+            self._guards.watch(place)
+        return [place.get() for place in places]
+
+    def _beyond(self, x: Any) -> list[Any]:
+        kind = type(x)
+        if kind is types.FunctionType:
+            return self._in_function(x)
+        if issubclass(kind, type):
+            return self._in_class(x)
+        if issubclass(kind, types.ModuleType):
+            names = () if self._fixed(x.__name__) else self.names & vars(x).keys()
+            return self._watched(Entry(vars(x), name) for name in names)
+        if is_fixed(x) or issubclass(kind, RANDOM_SOURCES) or _is_ours(x, self._guards):
+            return [] if self._fixed(kind.__module__) else [kind]
+        held = [item for item, _ in holdings(x)]
+        if issubclass(kind, np.ndarray):
+            self._guards.pin(x)
+            for item in np.asarray(x).flat if x.dtype == object else ():
+                held.append(item)
+                if self._guards.is_outside(x):
+                    self._guards.note(item, Element((item,), 0))
+        elif is_opaque(kind) and not is_transparent(kind):
+            if not hasattr(kind, "__next__"):  # An iterator is dealt with where it is loaded.
+                self.opaque.append(x)
+                self._guards.watch_contents(x)
+            return [kind]
+        return [kind, *held, *self._in_attributes(x)]
+
+    def _in_function(self, function: types.FunctionType) -> list[Any]:
+        if self._fixed(function.__globals__.get("__name__")):
+            return [item for item, _ in holdings(function)]
+        self.names.update(n for code in nested_codes(function.__code__) for n in code.co_names)
+        return self._watched(watch_function(self._guards, function), guarded=False)
+
+    def _in_class(self, cls: type) -> list[Any]:
+        own = [base for base in cls.__mro__ if not self._fixed(base.__module__)]
+        if own and len(own) < len(cls.__mro__) - 1:
+            # The library's base class may call any method, as a Flax module does `setup`.
+            self.names.update(name for name, member in vars(cls).items() if callable(member))
+        return self._watched(
+            Attribute(base, name)
+            for base in own
+            for name, member in list(vars(base).items())
+            if name in self.names
+            or (name.startswith("__") and callable(member) and name not in _ONLY_IF_CALLED)
+            or (self._thorough and not (name.startswith("_") or callable(member)))
+        )
+
+    def _in_attributes(self, x: Any) -> list[Any]:
+        kind, is_outside = type(x), self._guards.is_outside(x)
+        names = cpython.slot_names(kind)
+        takes_all = self._thorough or any(self._fixed(c.__module__) for c in kind.__mro__[:-1])
+        if cpython.has_dict(kind):
+            self.instances.append(x)
+            names += vars(x)
+            if is_outside and self._thorough and not self._fixed(kind.__module__):
+                self._guards.watch_names(x)
         # Only `rvs` draws from the generator that a SciPy distribution holds.
-        used = [n for n in vars(x) if n != GENERATOR_ATTRIBUTE or "rvs" in names]
-        places = [attribute_place(x, n) for n in used if n in names or is_fixed(kind.__module__)]
-    else:
-        return [kind]
-    for place in places:
-        guards.watch(place)
-    return [kind, *(place.get() for place in places)]
+        names = [n for n in names if n in self.names or (takes_all and n != GENERATOR_ATTRIBUTE)]
+        names += [GENERATOR_ATTRIBUTE] * ("rvs" in self.names and hasattr(x, GENERATOR_ATTRIBUTE))
+        return self._watched((attribute_place(x, name) for name in names), is_outside)
+
+
+def _is_ours(x: Any, guards: Guards) -> bool:
+    """Whether `x` is a traced value or a stand-in, which keeps track of its own uses."""
+    is_own = type(x).__module__.startswith("zymase.") and not issubclass(type(x), Walked)
+    return is_own and not (guards.is_outside(x) and cpython.has_dict(type(x)))
+
+
+def watch_everything(guards: Guards, *roots: Any, thorough: bool = False) -> Reach:
+    """Guard all that code without hooks could read, if it is given `roots`."""
+    reach = Reach(guards, roots, thorough)
+    for x in reach.objects.values():
+        if _keeps_changing(x, reach.names) and guards.is_outside(x):
+            guards.never("a source of random numbers or of time, used by code that is not traced")
+    return reach
 
 
 def _keeps_changing(x: Any, names: set[str]) -> bool:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import inspect
 import operator
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -27,7 +26,7 @@ from zymase.tracer.arrays.ragged.extents import (
 from zymase.tracer.arrays.registry import Use
 from zymase.tracer.state.checks import check
 from zymase.tracer.state.trace import is_visible, leak
-from zymase.tracer.user_code import refusal
+from zymase.tracer.user_code import refusal, signature_of
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -193,7 +192,7 @@ def handles(*functions: Any, sequences: bool = False) -> Callable[[F], F]:
     """
 
     def register(handler: F) -> F:
-        signature = functools.cache(lambda: inspect.signature(handler))
+        signature = functools.cache(lambda: signature_of(handler))
 
         @registry.register(Use.RAGGED, *functions)
         def handle(function: Any, /, *arguments: Any, **options: Any) -> Any:

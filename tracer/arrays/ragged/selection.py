@@ -216,7 +216,7 @@ def _is_itself(picked: Picked, new: Any) -> bool:
         return False
     if new.padded.storage is not view.storage or new.padded.steps != view.steps:
         return False
-    return view.writeable and all(
+    return bool(view.writeable) and all(
         a is b or (a and b and same_lanes(a, b) and same_length(a, b))
         for a, b in zip(new.extents, picked.extents, strict=True)
     )

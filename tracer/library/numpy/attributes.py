@@ -24,7 +24,14 @@ from zymase.tracer.user_code import refusal
 
 provides("itemsize")(lambda x: x.dtype.itemsize)
 provides("nbytes")(lambda x: x.size * x.dtype.itemsize)
-provides("strides")(lambda x: tuple(n * x.dtype.itemsize for n in asarray(x).element_strides))
+
+
+@provides("strides")
+def _strides(x: Any) -> tuple[int, ...]:
+    asarray(x).require_one_order()
+    return tuple(n * x.dtype.itemsize for n in asarray(x).element_strides)
+
+
 provides("device")(lambda x: "cpu")
 
 
@@ -56,6 +63,7 @@ class Flags:
 
     def __init__(self, array: TracedArray) -> None:
         self._array = array
+        array.require_one_order()
         self.c_contiguous = self.contiguous = array.layout is None
         self.f_contiguous = self.fortran = array.is_fortran
         self.fnc = self.f_contiguous and not self.c_contiguous
@@ -67,7 +75,7 @@ class Flags:
 
     @property
     def writeable(self) -> bool:
-        return self._array.writeable
+        return self._array.writeable is not False
 
     @writeable.setter
     def writeable(self, allowed: bool) -> None:

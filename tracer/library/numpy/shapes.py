@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from zymase.ir import Shape, other_axes, real_dtype
+from zymase.ir import Shape, ops, other_axes, real_dtype
 from zymase.tracer.arrays import layout, views
 from zymase.tracer.arrays.array import Kind, TracedArray
 from zymase.tracer.arrays.conversion import asarray, integer, integers, value_of
 from zymase.tracer.arrays.dispatch import implements, provides
 from zymase.tracer.library.numpy.operands import as_array, require_host, require_numbers
+from zymase.tracer.python.control import aliases
 
 
 def _phantom(shape: Shape) -> Any:
@@ -26,6 +27,8 @@ def _is_backwards(order: str | None, x: TracedArray) -> bool:
     letter = (order or "C").upper()
     if letter not in ("C", "F", "A"):
         raise ValueError(f"order must be one of 'C', 'F', or 'A' (got {order!r})")
+    if letter == "A":
+        x.require_one_order()
     return letter == "F" or (letter == "A" and x.layout is not None and x.is_fortran)
 
 
@@ -84,12 +87,24 @@ def reshape(a: Any, shape: Any, order: str = "C", *, copy: bool | None = None) -
         return x
     if _is_backwards(order, x):
         return transpose(reshape(transpose(x), target[::-1], copy=copy))
+    if (
+        not (copy or x.storage.has_one_order)
+        and np.squeeze(_phantom(x.shape)).shape != np.squeeze(_phantom(target)).shape
+    ):
+        return _maybe_view(x, target)
     strides = layout.reshaped(x.shape, x.layout, target) if x.layout else None
     if copy or (x.layout and strides is None):
         if copy is False:
             raise ValueError("Unable to avoid creating a copy while reshaping.")
         x, strides = TracedArray(x.value), None
     return x.viewed(views.Reshaped(target), x.type.with_shape(target), strides)
+
+
+def _maybe_view(x: TracedArray, shape: Shape) -> TracedArray:
+    """A reshaped copy that NumPy might have made a view. A write that could tell is refused."""
+    copy = TracedArray(ops.reshape(x.value, shape))
+    aliases.link(copy, aliases.whole(x), None)
+    return copy
 
 
 @implements(method="reshape")
@@ -101,9 +116,13 @@ def reshape_method(x: Any, *shape: Any, order: str = "C", copy: bool | None = No
 def ravel(a: Any, order: str = "C") -> TracedArray:
     x = asarray(a)
     if order in ("K", "k"):
+        if x.ndim > 1:
+            x.require_one_order()
         x = transpose(x, layout.axis_order(x.element_strides))
     elif _is_backwards(order, x):
         x = transpose(x)
+    if not x.storage.has_one_order:
+        return _maybe_view(x, (x.size,))
     return reshape(x, -1 if x.size else 0, copy=bool(x.layout) or None)
 
 

@@ -84,7 +84,7 @@ def as_strided(
         raise unsupported("as_strided beyond the elements of its argument", "Use integer indexing")
     flat = base.viewed(views.Reshaped((base.size,)), base.type.with_shape([base.size]), None)
     view = flat.viewed(views.Strided(0, lengths, jumps), base.type.with_shape(lengths), steps)
-    view.writeable &= writeable
+    view.writeable = writeable and view.writeable
     return view
 
 

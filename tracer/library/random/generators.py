@@ -15,10 +15,10 @@ from zymase.tracer.arrays import conversion, opaque
 from zymase.tracer.arrays.array import TracedArray
 from zymase.tracer.arrays.constants import from_constant
 from zymase.tracer.arrays.registry import Group, Use, register
+from zymase.tracer.objects.contents import RANDOM_SOURCES
 from zymase.tracer.private.numpy import GLOBAL_RANDOM_STATE
 from zymase.tracer.state.draws import Draw
 from zymase.tracer.state.trace import current_region
-from zymase.tracer.state.watching import RANDOM_SOURCES
 from zymase.tracer.user_code import refusal
 
 
@@ -26,16 +26,16 @@ def _known(arguments: Any) -> Any:
     return opaque.known(arguments, "a parameter of a random draw")
 
 
-def _schedule(draw: Callable[[], Any], example: Any = None) -> Any:
+def _schedule(draw: Callable[[], Any], example: Any = None, source: Any = None) -> Any:
     """An input that holds the draw for every trip of the enclosing loops, indexed by this trip."""
     region = current_region()
     trips = region.trips("a random draw")
     if example is None:
-        region.draws.append(Draw(draw, None))
+        region.draws.append(Draw(draw, None, source))
         return None
     model = from_constant(example)
     value = Value(model.type.with_shape((*(count for count, _ in trips), *model.shape)))
-    region.draws.append(Draw(draw, value))
+    region.draws.append(Draw(draw, value, source))
     for _, trip in trips:
         value = ops.row(value, trip)
     return TracedArray(value, model.kind)
@@ -97,7 +97,12 @@ def draw(source: Any, name: str, /, *arguments: Any, **options: Any) -> Any:
         raise refusal(
             f"{name} gives no numbers here. Draw them before calling the compiled function"
         )
-    return _schedule(functools.partial(getattr(source, name), *arguments, **options), example)
+    given = (options.get("random_state"), getattr(source, "random_state", source))
+    advanced = next((x for x in given if isinstance(x, RANDOM_SOURCES)), None)
+    advanced = None if isinstance(advanced, random.SystemRandom) else advanced
+    return _schedule(
+        functools.partial(getattr(source, name), *arguments, **options), example, advanced
+    )
 
 
 def _rearranged(source: Any, name: str, x: Any, /, *arguments: Any, **options: Any) -> Any:

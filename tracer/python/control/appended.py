@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from zymase.tracer.python.control.emission import TracedLoop
 from zymase.tracer.python.control.forms import Joiner, Undefined
 from zymase.tracer.python.control.identities import Identities
 from zymase.tracer.rewrite.syntax import is_rewritten
+from zymase.tracer.state.trace import current_region, current_trace
 from zymase.tracer.user_code import refusal
 
 FILL_AN_ARRAY = "Fill an array of the greatest length instead, and keep a count or a mask"
@@ -40,6 +41,15 @@ class Appended:
                 raise refusal(
                     "the loop appends an array that it changes in place. Append a `.copy()`"
                 )
+        self.arrays = [leaf for leaf in varying if aliases.is_array(leaf)]
+        self.older = {
+            id(leaf): [x for x, _ in aliases.sources(leaf) if joiner.is_outer(aliases.whole(x))]
+            + identities.recurring(leaf)
+            for leaf in self.arrays
+        }
+        """By each array's identity, what its rows may share memory with."""
+        self.group: dict[int, list[TracedArray]] = {}
+        """Likewise, the stacks of appended arrays that share memory, as they are made."""
         self.values = [leaf.value for leaf in varying]
         self.is_plain_python = all(map(is_weak, varying))
         self.condition: Value = item.holds.value if sometimes else ops.constant(True)
@@ -51,7 +61,7 @@ class Appended:
         """By trip, for the `trips` that are true. The stacks have a row for each of those."""
         numbers, columns = np.flatnonzero(trips).tolist(), []
         for leaf, fixed in self._leaves:
-            rows = [leaf] * len(trips) if fixed else _rows(next(stacks), conversion.asarray(leaf))
+            rows = [leaf] * len(trips) if fixed else self._rows(next(stacks), leaf)
             for end, row in ((0, 0), (-1, len(numbers) - 1)):
                 rows[row] = ends.get((id(leaf), end), rows[row]) if trips[end] else rows[row]
             columns.append(rows)
@@ -59,6 +69,28 @@ class Appended:
             trip: tree.rebuild(self._structure, [rows[row] for rows in columns])
             for row, trip in enumerate(numbers)
         }
+
+    def _rows(self, stack: Value, leaf: Any) -> list[TracedArray]:
+        """The rows are copies, so a write that could show the difference is refused."""
+        base, group = TracedArray(stack), self.group.get(id(leaf), [])
+        for other in (*self.older.get(id(leaf), ()), *group):
+            aliases.link(base, TracedArray(stack) if other is None else aliases.whole(other), None)
+        group.append(base)
+        return _rows(base, conversion.asarray(leaf))
+
+
+def mark_shared(items: Sequence[Appended]) -> None:
+    """Find the appended arrays that share memory. A trace that specialises unrolls such a loop."""
+    groups: dict[Storage, list[TracedArray]] = {}
+    is_shared = False
+    for item in items:
+        for leaf in item.arrays:
+            earlier = [groups[x] for x in aliases.storages(leaf) if x in groups]
+            item.group[id(leaf)] = group = earlier[0] if earlier else []
+            groups.update(dict.fromkeys(aliases.storages(leaf), group))
+            is_shared |= bool(earlier or item.older[id(leaf)])
+    if is_shared and current_trace().specializes and current_region().can_unroll:
+        raise refusal("the loop appends a view, or one array twice. Append a `.copy()`")
 
 
 def appending_trips(loop: TracedLoop, conditions: Values) -> list[Array]:
@@ -81,11 +113,12 @@ def rows_for(trips: Array) -> Array | None:
     return None if trips.all() else np.where(trips, np.cumsum(trips) - 1, trips.sum())
 
 
-def _rows(stack: Value, model: TracedArray) -> list[TracedArray]:
-    base, rest = TracedArray(stack), [views.Span(0, n) for n in model.shape]
+def _rows(base: TracedArray, model: TracedArray) -> list[TracedArray]:
+    base.writeable, rest = model.writeable, [views.Span(0, n) for n in model.shape]
+    base.storage.has_one_order = model.storage.has_one_order and not model.layout
     drop_axis = views.Reshaped(model.shape)
     rows = []
-    for position in range(stack.shape[0]):
+    for position in range(len(base)):
         row = base.viewed(None, model.type, None)
         row.steps, row.kind = (
             (views.Window((views.Span(position, 1), *rest)), drop_axis),

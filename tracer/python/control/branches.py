@@ -11,8 +11,17 @@ from zymase.ir import Binding, Value, ZymaseError, ops
 from zymase.ir.builder import Closure
 from zymase.tracer.arrays import conversion
 from zymase.tracer.arrays.array import Contents, Kind, Storage, TracedArray
-from zymase.tracer.objects.places import UNSET, Element, Item, Place, Variable, Whole, variables_of
-from zymase.tracer.python.calls import user_method
+from zymase.tracer.objects.places import (
+    UNSET,
+    Element,
+    Item,
+    Order,
+    Place,
+    Variable,
+    Whole,
+    variables_of,
+)
+from zymase.tracer.python.calls import special
 from zymase.tracer.python.control import aliases, forms
 from zymase.tracer.python.control.forms import DEAD, NOTHING, Form, Joiner, Undefined
 from zymase.tracer.python.control.jumps import NO_JUMP, Code, Jump, make_jump
@@ -26,8 +35,10 @@ Block = Callable[[], Jump | None]
 def truth(x: Any) -> Any:
     """`bool(x)`, traced unless it is known."""
     if not conversion.is_traced(x):
-        method = user_method(x, "__bool__")
-        return truth(method()) if method else bool(x)
+        if type(x) is bool:
+            return x
+        name = "__bool__" if hasattr(type(x), "__bool__") else "__len__"
+        return truth(special(bool, name, x)) if hasattr(type(x), name) else True
     array = conversion.asarray(x)
     if array.size != 1:
         raise ValueError(
@@ -72,7 +83,7 @@ def branch(test: Any, on_true: Block, on_false: Block, names: Callable[[], Any])
     def arm(block: Block) -> list[Any]:
         signal = block() or NO_JUMP
         possible.update(signal.possible)
-        if signal.possible == {Code.RETURN}:
+        if signal.possible == {Code.RETURN} and not current_trace().finalizers:
             for variable in variables:
                 variable.set(DEAD)
         return [signal.code, signal.value]
@@ -148,6 +159,7 @@ class _Merge:
         }
         self.storages = [place for place in changed.values() if isinstance(place, Contents)]
         self.places = [place for place in changed.values() if not isinstance(place, Contents)]
+        self.places.sort(key=lambda place: type(place) is Order)
         self.names = [*names, *(f"`{place}`" for place in self.places)]
         rows = [
             [*(arm.results or [DEAD] * len(names)), *map(arm.value_at, self.places)] for arm in arms
@@ -205,6 +217,8 @@ class _Merge:
 
 def _is_resized(place: Place, values: Sequence[Any]) -> bool:
     """Whether a list or a dict has this place on some paths only, with nothing to sort that out."""
+    if type(place) is Order:
+        return len({x for x in values if x is not DEAD}) > 1
     if len({x is UNSET for x in values if x is not DEAD}) < 2:
         return False
     return isinstance(place, Item) or (isinstance(place, Element) and not _collects(place))
@@ -214,7 +228,11 @@ def _resized(collection: Any) -> Exception:
     advice = "Use an array of a fixed shape, and a count or a mask"
     return refusal(
         f"a {type(collection).__name__} changes its length or its order under a traced condition. "
-        + ("Give the key a value on all paths" if isinstance(collection, dict) else advice)
+        + (
+            "Give it the same keys, in the same order, on all paths"
+            if isinstance(collection, dict)
+            else advice
+        )
     )
 
 

@@ -12,14 +12,16 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from zymase.ir import PREDICATE, TensorType, Value, ops
-from zymase.tracer.arrays import conversion
+from zymase.ir import PREDICATE, DType, TensorType, TraceError, Value, ops
+from zymase.tracer.arrays import conversion, doubts
 from zymase.tracer.arrays.array import Kind, TracedArray
+from zymase.tracer.arrays.doubts import Doubt
 from zymase.tracer.arrays.layout import Strides
 from zymase.tracer.arrays.ufuncs import result_type
 from zymase.tracer.objects import tree
 from zymase.tracer.objects.containers import Container, container_of
 from zymase.tracer.objects.places import UNSET
+from zymase.tracer.state.bounds import bounds
 from zymase.tracer.state.checks import check
 from zymase.tracer.state.guards import same
 from zymase.tracer.state.trace import Region, current_region
@@ -62,12 +64,38 @@ class Tensor:
     type: TensorType
     kind: Kind
     layout: Strides | None = None
+    has_one_order: bool = True
+    """Whether all paths agree on the layout."""
+    writeable: bool | None = True
+    """None if the paths differ."""
+    was: Kind | None = None
+    """For an array that some paths leave a scalar, the kind of that. A flag says which path."""
+    integer: DType | None = None
+    """For a float that some paths leave a NumPy integer, the dtype of that. It is kept too."""
+
+    @property
+    def keeps_integer(self) -> bool:
+        return self.integer is not None and self.type.inexact and self.kind is Kind.SCALAR
 
     def holding(self, value: Value) -> TracedArray:
-        return TracedArray(value, self.kind, self.layout)
+        array = TracedArray(value, self.kind, self.layout)
+        array.writeable, array.storage.has_one_order = self.writeable, self.has_one_order
+        return array
 
     def value_of(self, x: Any) -> Value:
-        return ops.zeros(self.type) if x is DEAD else conversion.value_of(x, *self.type[::-1])
+        if x is DEAD:
+            return ops.zeros(self.type)
+        if (
+            self.type.inexact
+            and not self.keeps_integer
+            and _is_long(given := conversion.asarray(x))
+        ):
+            check(
+                ~ops.reduce(ops.ReduceOr, doubts.loses_digits(given.value)),
+                TraceError,
+                doubts.TOO_LARGE,
+            )
+        return conversion.value_of(x, *self.type[::-1])
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,7 +163,24 @@ class Joiner:
             return Broken(x.problem) if x.problem else Optional(self.widen(NOTHING, x.value))
         if _is_numeric(x):
             array = conversion.asarray(x)
-            return Tensor(array.type, array.kind, array.layout)
+            found = doubts.doubt(array)
+            was = found.kind if found and found.integer is None else None
+            whole = (
+                found.integer
+                if found
+                else array.value
+                if array.kind is Kind.SCALAR and _is_long(array)
+                else None
+            )
+            return Tensor(
+                array.type,
+                array.kind,
+                array.layout,
+                array.storage.has_one_order,
+                array.writeable,
+                was,
+                None if whole is None else whole.dtype,
+            )
         if (how := container_of(x)) is None or conversion.is_traced(x):
             return Same(x) if self.is_outer(x) else Broken("has no fixed shape")
         keys, parts = how.take_apart(x)
@@ -182,9 +227,20 @@ class Joiner:
         dtype = result_type(*(TracedArray(ops.zeros(x.type), x.kind) for x in (a, b)))
         if self._exact and any(x.kind is not Kind.WEAK and x.type.dtype != dtype for x in (a, b)):
             return None
+        if self._exact and a.writeable != b.writeable:
+            return None
         kind = next(kind for kind in Kind if kind in (a.kind, b.kind))
-        layout = a.layout if a.type.shape == b.type.shape else b.layout
-        return replace(b, type=b.type.with_dtype(dtype), kind=kind, layout=layout)
+        if a.type.shape != b.type.shape:
+            return replace(b, type=b.type.with_dtype(dtype), was=a.kind)
+        return Tensor(
+            b.type.with_dtype(dtype),
+            kind,
+            a.layout,
+            a.has_one_order and b.has_one_order and a.layout == b.layout,
+            a.writeable if a.writeable == b.writeable else None,
+            a.was or b.was,
+            a.integer or b.integer,
+        )
 
 
 def _is_zero(x: Any) -> bool:
@@ -200,9 +256,29 @@ def _present(x: Any) -> Any:
     return DEAD if x is UNSET else x.value if type(x) is Undefined else x
 
 
+def _is_long(x: TracedArray) -> bool:
+    """Whether `x` is an integer that may have more digits than a float."""
+    return x.dtype in ("i8", "u8") and max(map(abs, bounds(x.value))) > 2**53
+
+
+def _doubt_parts(form: Tensor, x: Any) -> Iterator[tuple[Tensor, Any]]:
+    """The flag of a doubtful value, and then its integer if it has one."""
+    array = None if x is DEAD else conversion.asarray(x)
+    flag, _, integer = doubts.doubt(array) or (None, None, None)
+    if flag is None and array is not None and form.keeps_integer and _is_long(array):
+        flag, integer = doubts.loses_digits(array.value), array.value
+    is_scalar = bool(form.was) and array is not None and not array.ndim
+    yield FLAG, is_scalar if flag is None else TracedArray(flag, Kind.WEAK)
+    if form.keeps_integer and form.integer:
+        model = Tensor(TensorType((), form.integer), Kind.SCALAR)
+        yield model, DEAD if integer is None else model.holding(integer)
+
+
 def parts_of(form: Form, x: Any) -> Iterator[tuple[Tensor | Node, Any]]:
     """Each tensor and each node of `form`, with what `x` has there."""
     if isinstance(form, Tensor):
+        if form.was or form.keeps_integer:
+            yield from _doubt_parts(form, x)
         yield form, conversion.asarray(x) if type(x) is np.ndarray else x
     elif isinstance(form, Optional):
         yield FLAG, x.holds if type(x) is Undefined else x is not UNSET and x is not DEAD
@@ -224,8 +300,13 @@ def assemble(form: Form, arrays: Iterator[TracedArray], name: str) -> Any:
     match form:
         case Same():
             return form.value
-        case Tensor():
+        case Tensor(was=None, keeps_integer=False):
             return next(arrays)
+        case Tensor():
+            flag, integer = next(arrays).value, next(arrays).value if form.keeps_integer else None
+            array = next(arrays)
+            region.trace.doubts[array.storage.held] = Doubt(flag, form.was or form.kind, integer)
+            return array
         case Optional():
             holds = next(arrays)
             inner = assemble(form.inner, arrays, name)

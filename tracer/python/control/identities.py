@@ -259,6 +259,14 @@ class Identities:
         slot = self._slot_of.get(x.storage)
         return {self._tag_of(x)} if slot is None else self._possible[slot]
 
+    def recurring(self, x: TracedArray) -> list[None]:
+        """`[None]` if `x` may be the same array on two trips, or a view of a carried one."""
+        slots = [self._slot_of[each] for each in aliases.storages(x) if each in self._slot_of]
+        is_passed_on = any(self._feeders(n) or self._older[n] for n in slots)
+        is_carried = any(x.storage in aliases.storages(self._exits[n]) for n in self._slots)
+        is_view = bool(x.steps or x.storage.aliases) and (bool(slots) or is_carried)
+        return [None] * (is_passed_on or is_view)
+
     def ends(self, finals: Sequence[TracedArray]) -> dict[tuple[int, int], TracedArray]:
         """What arrays of the body are in the first trip (0) and in the last (-1), by identity."""
         known = {(id(self._exits[n]), -1): finals[n] for n in self._slots}

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from zymase.ir import Binding
+from zymase.ir import INDEX, Binding
 from zymase.tracer.arrays import conversion, registry
 from zymase.tracer.arrays.array import Kind, TracedArray
 from zymase.tracer.arrays.constants import from_constant
@@ -23,7 +23,7 @@ from zymase.tracer.python.control import aliases
 from zymase.tracer.python.values import load
 from zymase.tracer.state.bounds import affine, bounds
 from zymase.tracer.state.checks import check
-from zymase.tracer.state.trace import Purpose, active_region, current_region
+from zymase.tracer.state.trace import active_region, current_region
 from zymase.tracer.user_code import refusal
 
 _STACK_FROM = 32
@@ -72,6 +72,8 @@ def _weak(x: Any) -> Any:
         return conversion.integer(x)
     if x.ndim or x.dtype.kind not in "iu":
         raise TypeError(f"{x.__class__.__name__!r} object cannot be interpreted as an integer")
+    if x.dtype == np.uint64:
+        conversion.check_fits(x.value, INDEX)
     return TracedArray(conversion.value_of(x, np.int64), Kind.WEAK)
 
 
@@ -193,8 +195,7 @@ def pick(items: Sequence[Any], index: Any) -> Any:
                 return items[low]
     found = _columns(items) if is_integer else None
     holds_arrays = found is not None and any(np.ndim(column[0]) for column in found[1])
-    can_unroll = any(each.purpose is Purpose.ROLLED for each in region.lineage())
-    if found is None or (holds_arrays and can_unroll and len(items) < _STACK_FROM):
+    if found is None or (holds_arrays and region.can_unroll and len(items) < _STACK_FROM):
         return calls.call(operator.getitem, items, operator.index(index))
     nodes: list[Any] = []
     item = tree.rebuild(found[0], [_picked(column, index) for column in found[1]], nodes)

@@ -72,7 +72,7 @@ def returned(signal: Jump | None) -> Any:
 def settled(signal: Jump | None) -> Jump | None:
     if signal is not None and len(signal.possible) > 1:
         raise refusal(
-            "a jump under a traced condition cannot leave a `try` that has an `else`. "
+            "a jump under a traced condition cannot skip an `else` or leave a `finally`. "
             "Move it out of the `try`"
         )
     return signal

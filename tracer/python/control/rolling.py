@@ -15,9 +15,15 @@ from zymase.ir.builder import Closure
 from zymase.tracer.arrays import conversion
 from zymase.tracer.arrays.array import Contents, Kind, TracedArray
 from zymase.tracer.objects.containers import Snapshot
-from zymase.tracer.objects.places import UNSET, Element, Entry, Item, Place, Variable, Whole
+from zymase.tracer.objects.places import UNSET, Element, Entry, Item, Order, Place, Variable, Whole
 from zymase.tracer.python.control import aliases, forms
-from zymase.tracer.python.control.appended import FILL_AN_ARRAY, Appended, appending_trips, rows_for
+from zymase.tracer.python.control.appended import (
+    FILL_AN_ARRAY,
+    Appended,
+    appending_trips,
+    mark_shared,
+    rows_for,
+)
 from zymase.tracer.python.control.branches import store
 from zymase.tracer.python.control.emission import TracedLoop
 from zymase.tracer.python.control.forms import (
@@ -191,6 +197,7 @@ class RolledLoop:
                 for grown in self._lists.values()
                 for item in grown.appended()
             ]
+            mark_shared([each for _, each in appended])
             state = [storage.get() for storage in self._storages.values()]
             state += [form.value_of(x) for form, x in ends]
             kept = region.parameters(identities.state_types[len(tags) :])
@@ -259,8 +266,8 @@ class RolledLoop:
             if isinstance(place, Contents):
                 if place.identity not in given:
                     self._storages[place.identity] = place
-            elif isinstance(place, Whole):
-                raise refusal(f"the loop changes the length or the order of {place}")
+            elif isinstance(place, Whole | Order):
+                raise refusal(f"the loop changes the length or the order of {Whole(place.owner)}")
             elif isinstance(place, fixed) and (before is UNSET or after is UNSET):
                 raise refusal(
                     f"the loop adds or removes `{place}`. Give it a value before the loop"
@@ -294,6 +301,8 @@ class RolledLoop:
                 value = Undefined(each.name, problem=each.head.problem)
             elif not at_head and self._surely_runs and not isinstance(each.tail, forms.Optional):
                 value = value.value if type(value) is Undefined and not value.problem else value
+                if isinstance(each.tail, forms.Tensor) and isinstance(value, TracedArray):
+                    _narrow(value, each.tail)
             values.append(value)
         return values
 
@@ -347,6 +356,16 @@ class RolledLoop:
             few = few or (are_numbers and all(each.is_plain_python for _, each in body.appended))
         if (constant and (few or may_overflow)) or (may_overflow and (self._trips or 0) <= 200):
             raise RatherPython
+
+
+def _narrow(final: TracedArray, tail: forms.Tensor) -> None:
+    """After a loop that has surely run, only what its trips leave counts."""
+    if final.writeable is None:
+        final.writeable = tail.writeable
+    if not final.storage.has_one_order and tail.has_one_order and not final.storage.aliases:
+        final.layout, final.storage.has_one_order = tail.layout, True
+    if not (tail.was or tail.integer) and tail.type.shape == final.shape:
+        current_region().trace.doubts.pop(final.storage.held, None)
 
 
 def _nodes(carried: _Carried, value: Any) -> list[Any]:

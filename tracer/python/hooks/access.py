@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 import types
 from collections.abc import Callable
 from typing import Any
@@ -10,13 +11,18 @@ from typing import Any
 import numpy as np
 
 from zymase.ir import Binding
-from zymase.tracer.arrays import conversion, dispatch, opaque
+from zymase.tracer.arrays import conversion, dispatch, doubts, opaque
+from zymase.tracer.arrays.registry import package_of
+from zymase.tracer.objects.containers import is_transparent
+from zymase.tracer.objects.contents import is_fixed, is_opaque
 from zymase.tracer.objects.places import (
+    MUTABLE_COLLECTIONS,
     UNSET,
     Attribute,
     Element,
     Entry,
     Item,
+    Order,
     Whole,
     attribute_place,
 )
@@ -25,8 +31,15 @@ from zymase.tracer.python import calls
 from zymase.tracer.python.calls import class_member, user_method
 from zymase.tracer.python.control import branches, forms, iteration
 from zymase.tracer.python.values import load
-from zymase.tracer.state.trace import active_region, current_region
+from zymase.tracer.state.exposure import touching
+from zymase.tracer.state.trace import Region, active_region, current_region
 from zymase.tracer.user_code import is_library
+
+_ONLY_BINDS = (
+    *(types.FunctionType, staticmethod, classmethod, functools.partialmethod),
+    *(types.MethodDescriptorType, types.WrapperDescriptorType, types.ClassMethodDescriptorType),
+    *(functools.cached_property, type(functools.cache(len))),
+)
 
 
 class Attributes:
@@ -40,50 +53,111 @@ class Attributes:
     def __getitem__(self, name: str) -> Any:
         owner, region = self._owner, active_region.get()
         if region is None or conversion.is_traced(owner):
+            doubts.require_certain([owner])
             return getattr(owner, name)
-        guards = region.trace.guards
         if isinstance(owner, types.ModuleType):
-            if not is_library(owner.__name__):
-                guards.watch(Entry(vars(owner), name))
+            return _of_module(region, owner, name)
+        if type(owner) is super:
+            instance, classes = cpython.behind_super(owner)
+            read = _reader(class_member(region, classes, name), instance)
         elif isinstance(owner, type):
-            class_member(region, owner, name)
-        elif type(owner) is super:
-            class_member(region, cpython.class_after(owner), name)
+            member = class_member(region, owner, name)
+            read = user_method(member, "__get__")
+            read = read and functools.partial(read, None, owner)
+            if member is UNSET:
+                read = _reader(class_member(region, type(owner), name), owner)
         else:
-            member = class_member(region, type(owner), name)
-            if type(member) is property and member.fget:
-                return load(calls.call(member.fget, owner))
-            if name == "__dict__":
-                guards.watch_object(owner)
-            if guards.is_outside(owner) and _is_data(owner, name, member):
-                guards.watch(attribute_place(owner, name))
-            if type(member) is functools.cached_property:
-                _fill_cache(owner, name, member.func)
-            if member is UNSET and name not in getattr(owner, "__dict__", ()):
-                if fallback := user_method(owner, "__getattr__"):
-                    return load(fallback(name))
-        return load(getattr(owner, name))
+            read = _of_instance(region, owner, name)
+        return load(read() if read else getattr(owner, name))
 
     def __setitem__(self, name: str, value: Any) -> None:
-        owner, region = self._owner, active_region.get()
-        if region is not None and not conversion.is_traced(owner):
-            member = class_member(region, type(owner), name)
-            if type(member) is property and member.fset:
-                calls.call(member.fset, owner, value)
-                return
-            if isinstance(owner, type):
-                region.trace.guards.note(owner, Attribute(owner, name))
-            if method := user_method(owner, "__setattr__"):
-                method(name, value)
-                return
-            is_item = getattr(type(owner).__setattr__, "__name__", "") == "__setitem__"
-            region.will_write(Item(owner, name) if is_item else attribute_place(owner, name), owner)
-        setattr(owner, name, value)
+        self._change(setattr, "__setattr__", "__set__", name, value)
 
     def __delitem__(self, name: str) -> None:
-        if region := active_region.get():
-            region.will_write(attribute_place(self._owner, name), self._owner)
-        delattr(self._owner, name)
+        self._change(delattr, "__delattr__", "__delete__", name)
+
+    def _change(self, plain: Any, by_owner: str, by_member: str, name: str, *value: Any) -> Any:
+        owner, region = self._owner, active_region.get()
+        if region is None or conversion.is_traced(owner):
+            return plain(owner, name, *value)
+        if isinstance(owner, type):
+            region.trace.guards.note(owner, Attribute(owner, name))
+        if method := user_method(owner, by_owner):
+            return method(name, *value)
+        member = class_member(region, type(owner), name)
+        if type(member) is property and (function := member.fset if value else member.fdel):
+            return calls.call(function, owner, *value)
+        if method := user_method(member, by_member):
+            return method(owner, *value)
+        own = getattr(type(owner), by_owner)
+        if getattr(own, "__name__", "") in ("__setitem__", "__delitem__"):
+            region.will_write(Item(owner, name), owner)
+        elif type(own) is types.WrapperDescriptorType and not _is_computed(owner, member):
+            region.will_write(attribute_place(owner, name), owner)
+        else:
+            with touching(owner):
+                return plain(owner, name, *value)
+        return plain(owner, name, *value)
+
+
+def _of_module(region: Region, module: types.ModuleType, name: str) -> Any:
+    """A library's functions and numbers are taken as fixed, but not a table like `os.environ`."""
+    place, is_theirs = Entry(vars(module), name), is_library(module.__name__)
+    if not is_theirs or not (is_fixed(x := place.get()) or callable(x)):
+        region.trace.guards.watch(place)
+    if not is_theirs and place.get() is UNSET and "__getattr__" in vars(module):
+        return load(calls.call(vars(module)["__getattr__"], name))
+    return load(getattr(module, name))
+
+
+def _is_computed(owner: Any, member: Any) -> bool:
+    """Whether `member` is a descriptor that runs a library's code on `owner`."""
+    if type(member) is types.MemberDescriptorType:
+        return member.__name__ not in cpython.slot_names(type(owner))
+    return hasattr(type(member), "__get__") and not issubclass(type(member), _ONLY_BINDS)
+
+
+def _reader(member: Any, owner: Any) -> Callable[[], Any] | None:
+    """What reads a descriptor that the user wrote, or a property."""
+    if type(member) is property and member.fget:
+        return functools.partial(calls.call, member.fget, owner)
+    method = user_method(member, "__get__")
+    return method and functools.partial(method, owner, type(owner))
+
+
+def _of_instance(region: Region, owner: Any, name: str) -> Callable[[], Any] | None:
+    """Guard what `owner.name` depends on. Return what reads it, unless that is plain `getattr`."""
+    if method := user_method(owner, "__getattribute__"):
+        return functools.partial(method, name)
+    guards, member = region.trace.guards, class_member(region, type(owner), name)
+    own = vars(owner) if cpython.has_dict(type(owner)) else None
+    if name == "__dict__":
+        guards.watch_object(owner)
+    if name in ("__dict__", "__class__"):
+        return None
+    is_slot = type(member) is types.MemberDescriptorType and not _is_computed(owner, member)
+    is_overridable = own is not None and not hasattr(type(member), "__set__")
+    if guards.is_outside(owner) and (is_slot or (is_overridable and not name.startswith("__"))):
+        guards.watch(attribute_place(owner, name))
+    if type(member) is functools.cached_property:
+        _fill_cache(owner, name, member.func)
+    if is_overridable and name in (own or ()):
+        return None
+    if read := _reader(member, owner):
+        return read
+    if member is UNSET and (fallback := user_method(owner, "__getattr__")):
+        return functools.partial(fallback, name)
+    has_fallback = hasattr(type(owner), "__getattr__") or is_opaque(type(owner))
+    if has_fallback if member is UNSET else _is_computed(owner, member):
+        if not is_transparent(type(owner)) or member is UNSET:
+            return functools.partial(_touched, getattr, owner, name)
+    return None
+
+
+def _touched(operation: Callable[..., Any], owner: Any, *arguments: Any) -> Any:
+    """An operation that a library's code may implement. `arguments` are a key and a value."""
+    with touching(owner, arguments[0]):
+        return operation(owner, *arguments)
 
 
 def _fill_cache(owner: Any, name: str, compute: Callable[[Any], Any]) -> None:
@@ -95,12 +169,6 @@ def _fill_cache(owner: Any, name: str, compute: Callable[[Any], Any]) -> None:
     else:
         return
     current_region().assign(place, kept)
-
-
-def _is_data(owner: Any, name: str, member: Any) -> bool:
-    if type(member) is types.MemberDescriptorType:
-        return not is_library(type(owner).__module__)
-    return isinstance(getattr(owner, "__dict__", None), dict) and not name.startswith("__")
 
 
 class Items:
@@ -127,20 +195,25 @@ class Items:
         elif type(owner) is dict and "__builtins__" in owner:  # It came from `globals()`.
             region.trace.guards.watch(Entry(owner, key))
         elif isinstance(owner, dict) and hasattr(owner, "__missing__") and key not in owner:
+            if method := user_method(owner, "__missing__"):
+                return load(method(key))
             region.will_write(Item(owner, key))
-        return load(owner[key])
+        return load(_item(operator.getitem, owner, key))
 
     def __setitem__(self, key: Any, value: Any) -> None:
         if method := user_method(self._owner, "__setitem__"):
             method(key, value)
         else:
-            key = self._announce(key)
-            self._owner[key] = value
+            _item(operator.setitem, self._owner, self._announce(key), value)
 
     def __delitem__(self, key: Any) -> None:
-        if isinstance(self._owner, list) and (region := active_region.get()):
-            region.will_write(Whole(self._owner))
-        del self._owner[self._announce(key)]
+        owner, region = self._owner, active_region.get()
+        if method := user_method(owner, "__delitem__"):
+            method(key)
+            return
+        if region and isinstance(owner, list | dict):
+            region.will_write(Whole(owner) if isinstance(owner, list) else Order(owner))
+        _item(operator.delitem, owner, self._announce(key))
 
     def _announce(self, key: Any) -> Any:
         owner, region = self._owner, active_region.get()
@@ -151,17 +224,31 @@ class Items:
             region.will_write(Item(owner, key))
         elif isinstance(owner, list) and not isinstance(key, slice):
             region.will_write(Element(owner, range(len(owner))[key]))
-        elif isinstance(owner, list):
+        elif isinstance(owner, MUTABLE_COLLECTIONS):
             region.will_write(Whole(owner))
-        else:
+        elif is_opaque(type(owner)) or package_of(type(owner)) in ("os", "scipy"):
             region.will_act(f"assigning to an item of a {type(owner).__name__}")
+            region.trace.guards.never(f"an assignment to an item of a {type(owner).__name__}")
         return key
+
+
+def _item(operation: Callable[..., Any], owner: Any, key: Any, *value: Any) -> Any:
+    if is_transparent(type(owner)) and type(owner) is not types.MappingProxyType:
+        with touching(*(key if type(key) is tuple else (key,))):
+            return operation(owner, key, *value)
+    return _touched(operation, owner, key, *value)
 
 
 def _stacked_pieces(maker: Any, key: Any) -> Any:
     """`np.r_[...]` and `np.c_[...]`."""
     pieces = key if isinstance(key, tuple) else (key,)
-    if not conversion.holds_traced(pieces) or any(isinstance(piece, str) for piece in pieces):
+    if not conversion.holds_traced(pieces):
+        return opaque.call_with_contents(maker.__getitem__, (key,), {})
+    axis, least, place = (0, 1, -1) if maker is np.r_ else (-1, 2, 0)
+    if isinstance(pieces[0], str) and pieces[0] not in ("r", "c"):
+        given = tuple(map(int, pieces[0].split(",")))
+        axis, least, place, pieces = *given, *(axis, least, place)[len(given) :], pieces[1:]
+    if any(isinstance(piece, str) for piece in pieces):
         return opaque.call_with_contents(maker.__getitem__, (key,), {})
     parts = [
         opaque.call_with_contents(np.r_.__getitem__, (x,), {}) if isinstance(x, slice) else x
@@ -169,5 +256,12 @@ def _stacked_pieces(maker: Any, key: Any) -> Any:
     ]
     arrays = [x if conversion.is_traced(x) else conversion.asarray(x) for x in parts]
     dtype = dispatch.call(np.result_type, tuple(arrays), {})
-    arrays = [x.astype(dtype) for x in arrays]
-    return np.hstack(arrays) if maker is np.r_ else np.column_stack(arrays)
+
+    def widened(x: Any) -> Any:
+        """With ones around its axes, of which the first goes to `place`."""
+        extra = max(least - x.ndim, 0)
+        before = min(place, extra) if place >= 0 else max(place + extra + 1, 0)
+        x = dispatch.call(np.asarray, (x, dtype), {})
+        return x[(*[None] * before, ..., *[None] * (extra - before))] if extra else x
+
+    return np.concatenate([widened(x) for x in arrays], axis)

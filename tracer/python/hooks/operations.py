@@ -10,6 +10,8 @@ from typing import Any
 from zymase.tracer.arrays import conversion, registry
 from zymase.tracer.arrays.constants import is_weak
 from zymase.tracer.arrays.registry import Group, Use
+from zymase.tracer.objects import tree
+from zymase.tracer.objects.containers import is_transparent
 from zymase.tracer.objects.places import MUTABLE_COLLECTIONS, Whole
 from zymase.tracer.python import calls
 from zymase.tracer.python.calls import user_method
@@ -19,10 +21,17 @@ from zymase.tracer.python.control.growing import AppendOnlyList, GrowingList
 from zymase.tracer.python.hooks import text
 from zymase.tracer.python.hooks.access import Attributes, Items
 from zymase.tracer.python.values import load, made
+from zymase.tracer.state.exposure import exposed, is_inert, touching
 from zymase.tracer.state.trace import active_region
 from zymase.tracer.user_code import refusal
 
 _REFLECTIONS = {"eq": "eq", "ne": "ne", "lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
+
+
+def _looks_inside(*operands: Any) -> bool:
+    """Whether comparing them compares items, of which some may have methods of their own."""
+    collections = [x for x in operands if is_transparent(type(x))]
+    return not all(map(is_inert, tree.nested_in(collections)))
 
 
 def _special(name: str, reflection: str, a: Any, b: Any) -> Any:
@@ -35,7 +44,8 @@ def _special(name: str, reflection: str, a: Any, b: Any) -> Any:
         method = getattr(owner, special) if is_ours else user_method(owner, special)
         if method and (outcome := method(other)) is not NotImplemented:
             return outcome
-    outcome = getattr(operator, f"__{name}__")(a, b)
+    with exposed(a, b) if name in _REFLECTIONS and _looks_inside(a, b) else touching(a, b):
+        outcome = getattr(operator, f"__{name}__")(a, b)
     return made(outcome) if type(outcome) in (list, dict) else load(outcome, True)
 
 
@@ -63,12 +73,12 @@ def in_place(name: str, a: Any, b: Any) -> Any:
             return binary(name, a, b)
         if isinstance(a, MUTABLE_COLLECTIONS):
             region.will_write(Whole(a))
-    return getattr(operator, f"__i{name}__")(a, b)
+    with touching(a, b):
+        return getattr(operator, f"__i{name}__")(a, b)
 
 
 def unary(name: str, a: Any) -> Any:
-    method = user_method(a, f"__{name}__")
-    return method() if method else getattr(operator, name)(a)
+    return calls.special(getattr(operator, name), f"__{name}__", a)
 
 
 def _contains(collection: Any, item: Any) -> Any:
@@ -77,8 +87,11 @@ def _contains(collection: Any, item: Any) -> Any:
     plain = type(collection) in (list, tuple, set, frozenset)
     if plain and conversion.is_traced(item) and all(map(is_weak, collection)):
         return functools.reduce(operator.or_, (item == each for each in collection), False)
-    method = user_method(collection, "__contains__")
-    return method(item) if method else item in collection
+    if method := user_method(collection, "__contains__"):
+        return method(item)
+    is_searched = isinstance(collection, list | tuple) and _looks_inside(collection, item)
+    with exposed(collection, item) if is_searched else touching(collection, item):
+        return item in collection
 
 
 def _require_known_identity(x: Any) -> None:
@@ -109,6 +122,8 @@ def compared(name: str, a: Any, b: Any) -> Any:
         return branches.negation(compared("eq", a, b))
     if name in _REFLECTIONS:
         return _special(name, _REFLECTIONS[name], a, b)
+    if all(is_weak(x) and isinstance(x, bool) for x in (a, b)):  # There is one True and one False.
+        return compared("eq" if name == "is_" else "ne", a, b)
     return getattr(operator, name)(a, b)
 
 

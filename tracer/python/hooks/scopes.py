@@ -9,7 +9,7 @@ from typing import Any
 
 from zymase.ir import TraceError
 from zymase.tracer.objects.places import Entry, variables_of
-from zymase.tracer.state.trace import active_region
+from zymase.tracer.state.trace import Trace, active_region
 from zymase.tracer.user_code import is_library
 
 
@@ -47,6 +47,16 @@ def catching(caught: Callable[[], Any]) -> Iterator[None]:
         yield
     finally:
         handled.pop()
+
+
+@contextlib.contextmanager
+def finalizing() -> Iterator[None]:
+    trace = region.trace if (region := active_region.get()) else Trace()
+    trace.finalizers += 1
+    try:
+        yield
+    finally:
+        trace.finalizers -= 1
 
 
 @contextlib.contextmanager

@@ -12,6 +12,7 @@ from zymase.tracer.arrays import conversion
 from zymase.tracer.arrays.array import TracedArray, as_kind
 from zymase.tracer.objects import containers, tree
 from zymase.tracer.state.checks import escaped
+from zymase.tracer.state.exposure import exposed, is_inert
 from zymase.tracer.state.trace import current_trace, within_compile
 
 _CONVERSIONS: dict[int, Callable[[Any], Any]] = {ord("r"): repr, ord("s"): str, ord("a"): ascii}
@@ -121,7 +122,10 @@ def deferred(function: Callable[..., Any], /, *arguments: Any, **options: Any) -
         call, leaves = _taken_apart(function, arguments, options)
         if conversion.holds_traced(leaves):
             return containers.SPECIAL[Deferred].make((call, len(leaves)), leaves)
-    return function(*arguments, **options)
+    with exposed(
+        *(x for x in tree.nested_in((arguments, options)) if not is_inert(x)), thorough=True
+    ):
+        return function(*arguments, **options)
 
 
 def _format(value: Any, conversion_code: int, spec: str) -> str:

@@ -1,0 +1,65 @@
+"""Keeping the process alive and responsive around XLA's threads: forks, Ctrl-C and exit."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import sys
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+
+from zymase.ir import ZymaseError
+from zymase.runtime import private
+
+forked: list[bool] = []
+"""Not empty in a process that was forked after XLA had started. Its threads did not come along."""
+_unfinished: set[Future[object]] = set()
+
+
+def refuse_if_forked() -> None:
+    if forked:
+        raise ZymaseError(
+            "this process was forked after XLA had started, and would hang in it. Start workers "
+            'with "spawn", as in `multiprocessing.get_context("spawn").Pool()`'
+        )
+
+
+def _after_fork() -> None:
+    _unfinished.clear()
+    if private.backends_are_initialized():
+        forked.append(True)
+
+
+def interruptibly(work: Callable[[], object]) -> None:
+    """Do `work` in a thread. Ctrl-C ends the wait, and the thread is waited for at exit.
+
+    XLA cannot be stopped while it compiles, and crashes if the process is torn down around it.
+    """
+    future: Future[object] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except Exception as error:
+            future.set_exception(error)
+
+    _unfinished.add(future)
+    future.add_done_callback(_unfinished.discard)
+    threading.Thread(target=run, daemon=True).start()
+    future.result()
+
+
+@atexit.register
+def _wait_for_xla() -> None:
+    try:
+        for future in list(_unfinished):
+            print("zymase: waiting for XLA to finish. Ctrl-C quits at once", file=sys.stderr)
+            future.exception()
+    except KeyboardInterrupt:
+        sys.stdout.flush()
+        os._exit(130)
+
+
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_after_fork)
