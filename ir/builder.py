@@ -97,7 +97,10 @@ class Builder(Scope):
         results = self._emitted.get(key)
         if results is not None:
             return results
-        types = op.result_types(*[operand.type for operand in operands])
+        given = [operand.type for operand in operands]
+        if any([x.dtype.kind == "V" for x in given]) and (results := op.widened(operands)):  # noqa: C419
+            return results
+        types = op.result_types(*given)
         results = _fold(op, operands, types)
         if results is not None:
             return results

@@ -189,6 +189,10 @@ class Op:
         if not condition:
             raise IRError(f"{self.name}: {problem}")
 
+    def widened(self, operands: Values) -> tuple[Value, ...] | None:
+        """The results for `bfloat16` operands, by way of float32. None if the op takes those."""
+        return None
+
     def linear_operands(self, varied: Flags) -> range:
         """The `linear` group that holds all the `varied` operands. Empty if there is none."""
         for group in self.linear:

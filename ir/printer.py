@@ -20,6 +20,7 @@ from zymase.ir import (
     types_of,
 )
 from zymase.ir.constants import constant, index_constant
+from zymase.ir.ops.convolution import Convolution
 from zymase.ir.syntax import Signature, number_literal, quoted
 
 _HEX_FROM = 257
@@ -177,6 +178,16 @@ class _FunctionPrinter:
                 start = constant(ops.identity_of(op.combiner, signature.operands[0].dtype))
                 signature = Signature((*signature.operands, start.type), signature.results)
                 text = op.syntax([*operands, self.constant(start)], signature)
+            case ops.DotGeneral() if self.module.decompose:  # Else a GPU may drop digits.
+                text = op.syntax(operands, signature).replace(
+                    " : ", ", precision = [HIGHEST, HIGHEST] : ", 1
+                )
+            case Convolution() if self.module.decompose:
+                full = "[#stablehlo<precision HIGHEST>, #stablehlo<precision HIGHEST>]"
+                text = op.syntax(operands, signature)
+                text = text.replace(
+                    "batch_group_count", f"precision_config = {full}, batch_group_count"
+                )
             case ops.Select():  # It has no short form for booleans.
                 text = f"{op.name} {_listed(operands)} : {signature}"
             case ops.ScatterSet():  # Its points differ, which a reader could not otherwise tell.

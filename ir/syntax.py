@@ -39,6 +39,8 @@ def number_literal(x: Any) -> str:
         return "true" if x else "false"
     if x.dtype.kind == "c":
         return f"({number_literal(x.real)},{number_literal(x.imag)})"
+    if x.dtype.kind == "V":
+        return f"0x{np.asarray(x).view(np.uint16):04X}"
     if x.dtype.kind != "f":
         return str(x)
     if not np.isfinite(x):

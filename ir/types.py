@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterable
 from typing import Any, NamedTuple, TypeAlias
 
+import ml_dtypes
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
@@ -13,11 +14,14 @@ Array: TypeAlias = NDArray[Any]
 DType: TypeAlias = np.dtype[Any]
 Shape: TypeAlias = tuple[int, ...]
 
+BFLOAT16: DType = np.dtype(ml_dtypes.bfloat16)
+"""Only moved and converted. Any other op on it is done in float32, and its results are rounded."""
 BOOL: DType = np.dtype(np.bool_)
 INDEX: DType = np.dtype(np.int64)
 
 ELEMENT_NAMES: dict[DType, str] = {
     BOOL: "i1",
+    BFLOAT16: "bf16",
     **{np.dtype(f"int{bits}"): f"i{bits}" for bits in (8, 16, 32, 64)},
     **{np.dtype(f"uint{bits}"): f"ui{bits}" for bits in (8, 16, 32, 64)},
     **{np.dtype(f"float{bits}"): f"f{bits}" for bits in (16, 32, 64)},
@@ -44,7 +48,7 @@ class TensorType(NamedTuple):
     @property
     def inexact(self) -> bool:
         """Whether values of this type can carry a derivative."""
-        return self.dtype.kind in "fc"
+        return self.dtype.kind in "fcV"
 
     def with_shape(self, shape: Iterable[int]) -> TensorType:
         return TensorType(tuple(shape), self.dtype)

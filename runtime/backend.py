@@ -53,6 +53,10 @@ class Backend(abc.ABC):
     def options(self, function: Function) -> dict[str, object]:
         """The compiler options that suit a prepared function."""
 
+    @abc.abstractmethod
+    def explain(self, function: Function, error: Exception) -> Exception:
+        """Our error for a function that the compiler has rejected with `error`."""
+
     def build(self, function: Function) -> Build:
         """Take a function without enzyme ops through all the steps."""
         function, failures = thread_status(self.prepare(function))

@@ -11,6 +11,7 @@ import jax
 import numpy as np
 
 from zymase.ir import Array, Function, pipeline
+from zymase.ir.types import BFLOAT16
 from zymase.runtime import private
 from zymase.runtime.backend import Backend, Build
 from zymase.runtime.devices import Device, download, find_device, result_shardings, wholly_on
@@ -44,7 +45,7 @@ class Executable:
     def __init__(self, function: Function, backend: Backend, device: Device, home: Any) -> None:
         """`home` is the sharding for the results, or None if they follow the arguments."""
         refuse_if_forked()
-        self._compiler, self._home = backend.name, home
+        self._backend, self._home = backend, home
         self._build = build = backend.build(function)
         self.function = function = build.function
         with jax.enable_x64(True), jax.default_device(device):
@@ -59,6 +60,7 @@ class Executable:
             _adopt
             if device.platform == "cpu"
             and y in fresh
+            and y.dtype != BFLOAT16
             and y.type.nbytes >= _ADOPTED_BYTES
             and function.results.count(y) == 1
             else np.array
@@ -89,11 +91,14 @@ class Executable:
         refuse_if_forked()
         size = sum(1 for _ in self.function.walk())
         watch = watch or Stopwatch(self.function.name)
-        stage = watch.stage("xla", f"{self._compiler} has {size:,} ops to do")
+        stage = watch.stage("xla", f"{self._backend.name} has {size:,} ops to do")
         with jax.enable_x64(True):
             with stage:  # jax keeps what this compiles, and the run is not timed with it.
-                lowered = jitted.lower(*self._constants, *arguments)
-                interruptibly(jax.enable_x64(True)(lowered.compile))
+                try:
+                    lowered = jitted.lower(*self._constants, *arguments)
+                    interruptibly(jax.enable_x64(True)(lowered.compile))
+                except (NotImplementedError, jax.errors.JaxRuntimeError) as error:
+                    raise self._backend.explain(self.function, error) from error
             return jitted(*self._constants, *arguments)
 
     def __call__(self, arguments: Sequence[Any], watch: Stopwatch | None = None) -> list[Array]:

@@ -14,6 +14,7 @@ from zymase.ir import Function, ZymaseError, ops
 from zymase.ir.ops.custom import Custom
 from zymase.ir.printer import print_functions
 from zymase.runtime.mlir import pipelines
+from zymase.runtime.mlir.conventions import CONVENTIONS, with_conventions
 from zymase.runtime.mlir.export import portable_text
 from zymase.runtime.mlir.reader import read_module
 from zymase.runtime.mlir.source import MAX_BYTES, SourceError
@@ -29,6 +30,7 @@ def _parser() -> argparse.ArgumentParser:
     add("file", nargs="?", default="-", help="MLIR text or bytecode (default: standard input)")
     add("-o", "--output", default="-", help="where the module goes (default: standard output)")
     add("--passes", default=pipelines.DEFAULT, help="the pipeline (default: '%(default)s')")
+    add("--conventions", choices=CONVENTIONS, default="zymase", help="whose derivatives at kinks")
     add("--list-passes", action="store_true", help="describe the passes, and exit")
     add("--print-after-all", action="store_true", help="show each pass's module on standard error")
     return parser
@@ -70,6 +72,7 @@ def _awaits_enzyme(function: Function) -> bool:
 def _run(options: argparse.Namespace, name: str) -> None:
     steps = pipelines.parse(options.passes)
     functions = read_module(_read(options.file), name)
+    functions = {n: with_conventions(x, options.conventions) for n, x in functions.items()}
     for label, step in steps:
         functions = {symbol: step(function) for symbol, function in functions.items()}
         if options.print_after_all:

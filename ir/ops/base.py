@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
+
+import numpy as np
 
 from zymase.ir import Array, Flags, IRError, Op, Shape, TensorType, Value, Values, ops
 from zymase.ir.core import current_scope
+from zymase.ir.types import BFLOAT16
 
 if TYPE_CHECKING:
     from zymase.ir.ops.tangent import Tangent
@@ -20,6 +23,14 @@ ALL, FIRST, SECOND, LAST = slice(None), slice(1), slice(1, 2), slice(-1, None)
 
 class Primitive(Op):
     """An op that has derivative rules of its own."""
+
+    takes_bfloat16: ClassVar[bool] = False
+
+    def widened(self, operands: Values) -> tuple[Value, ...] | None:
+        if self.takes_bfloat16 or self.regions:
+            return None
+        wide = [ops.convert(x, np.float32) if x.dtype == BFLOAT16 else x for x in operands]
+        return tuple(ops.convert(y, BFLOAT16) if y.dtype == "f4" else y for y in self.emit(*wide))
 
     def forward(self, tangents: Tangents, operands: Values, results: Values) -> Tangents:
         """The tangents of the results. At least one operand has a tangent."""

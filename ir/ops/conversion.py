@@ -41,6 +41,7 @@ class Convert(_RealLinear):
     """A float saturates at the ends of an integer type, and NaN becomes zero."""
 
     name = "stablehlo.convert"
+    takes_bfloat16 = True
     trivial = True
     dtype: DType
 
@@ -62,11 +63,12 @@ class Bitcast(Unary):
     """The same bits as another dtype of the same width."""
 
     name = "stablehlo.bitcast_convert"
+    takes_bfloat16 = True
     differentiable = False
     dtype: DType
 
     def infer(self, x: TensorType) -> TensorType:
-        self.require({x.dtype.kind, self.dtype.kind} <= set("iuf"), "takes integers and floats")
+        self.require({x.dtype.kind, self.dtype.kind} <= set("iufV"), "takes integers and floats")
         self.require(x.dtype.itemsize == self.dtype.itemsize, "the widths differ")
         return TensorType(x.shape, self.dtype)
 

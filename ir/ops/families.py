@@ -129,6 +129,8 @@ class Movement(SingleOp):
 class Copy(Movement):
     """Each element of the result is a copy of one element of a data operand."""
 
+    takes_bfloat16 = True
+
 
 class Read(Copy):
     """Picks elements of its first operand, as indexing does. Any other operands are indices."""

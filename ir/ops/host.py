@@ -61,6 +61,7 @@ class Callback(Primitive):
     call. The last result is zero, or the ticket of the exception that ended the calls.
     """
 
+    takes_bfloat16 = True
     name = "zymase.callback"
     cheap = False
     function: Callable[..., Sequence[Any]]

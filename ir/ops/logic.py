@@ -56,6 +56,7 @@ class IsFinite(Unary):
 
 class Select(Elementwise):
     name = "stablehlo.select"
+    takes_bfloat16 = True
     linear = (slice(1, 3),)
     trivial = True
     arity = 3

@@ -180,6 +180,7 @@ class DynamicSlice(_Window, Extract):
 
 class DynamicUpdateSlice(_Window, Update):
     name = "stablehlo.dynamic_update_slice"
+    takes_bfloat16 = True
 
     def infer(self, x: TensorType, update: TensorType, *starts: TensorType) -> TensorType:
         self.require(x.dtype == update.dtype, "dtypes differ")

@@ -13,11 +13,10 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import lax
 from jax.extend import core
 
-from zymase.ir import Function, TensorType, Value, Values, ops, pipeline
+from zymase.ir import Function, TensorType, Value, Values, ops, pipeline, real_dtype
 from zymase.ir.ops.foreign_rule import ForeignRule
 from zymase.ir.passes.dead_code import remove_dead_code
 from zymase.runtime import private
@@ -46,7 +45,9 @@ def import_call(
 
     Code that is given single precision runs with jax's default of 32 bits, which it may rely on.
     """
-    widths = {np.finfo(x.dtype).bits for x, is_weak in inputs if x.inexact and not is_weak}
+    widths = {
+        8 * real_dtype(x.dtype).itemsize for x, is_weak in inputs if x.inexact and not is_weak
+    }
     x64 = bool(private.x64.value) or not widths or 64 in widths
     with jax.enable_x64(x64):
         examples = [
@@ -58,7 +59,7 @@ def import_call(
 
 
 def import_function(
-    fn: Callable[..., Any], examples: Sequence[Any], name: str, x64: bool
+    fn: Callable[..., Any], examples: Sequence[Any], name: str, x64: bool, is_inner: bool = False
 ) -> tuple[Function, Any]:
     """Lower `fn` with jax and read it in. Also return the shapes of its results, as a pytree."""
     marker = _Marker(name, x64)
@@ -66,7 +67,7 @@ def import_function(
         jaxpr, shapes = jax.make_jaxpr(fn, return_shape=True)(*examples)
         marked = jax.jit(core.jaxpr_as_fun(marker.marked(jaxpr)), keep_unused=True)
         text = marked.trace(*examples).lower(lowering_platforms=("cpu",)).as_text()
-    function = read_main(text, f"<StableHLO of {name}>", {_RULED: marker.read})
+    function = read_main(text, f"<StableHLO of {name}>", {_RULED: marker.read}, is_inner)
     return remove_dead_code(function), shapes
 
 
@@ -156,7 +157,7 @@ class _Rule:
             )
             seeds = [jax.ShapeDtypeStruct(x.shape, x.dtype) for x in seeded]
             derive = functools.partial(self._derive, pushes, active)
-            function, _ = import_function(derive, [*arguments, *seeds], self._name, self._x64)
+            function, _ = import_function(derive, [*arguments, *seeds], self._name, self._x64, True)
             function = pipeline.simplify(function)
             is_plain = not function.contains(ops.Batch)
             self._made[pushes, active] = function if is_plain else pipeline.MINIMAL(function)

@@ -6,38 +6,46 @@ import contextlib
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from zymase.ir import Function, IRError, Location, Value, Values
-from zymase.ir.builder import Builder, current_builder
+from zymase.ir import Function, IRError, Location, Value, Values, ops
+from zymase.ir.builder import Builder, build, current_builder, inline
+from zymase.ir.types import BFLOAT16
 from zymase.runtime.mlir import importers as _registered  # noqa: F401
 from zymase.runtime.mlir.importers.own import importer_of
 from zymase.runtime.mlir.node import Importer, Node
 from zymase.runtime.mlir.source import SourceError, line_of, parse
-from zymase.runtime.mlir.values import tensor_type
+from zymase.runtime.mlir.values import is_bfloat16, tensor_type
 
 MAX_NESTING = 64
 """How deeply calls and regions may nest. The passes recurse on them."""
 MAX_OPS = 5_000_000
 """How many ops a function may have once its calls are inlined."""
 
+_FULL_BODIES = ("func.func", "stablehlo.while", "stablehlo.if", "stablehlo.case")
 _RETURNS = ("func.return", "stablehlo.return")
 
 
 def read_module(data: str | bytes, file: str = "<module>") -> dict[str, Function]:
     """`@main` and the public functions, by name. Raises `SourceError` for what cannot be read."""
     reader = Reader(parse(data, file), file)
-    return {name: reader.function(name) for name in reader.entry_points()}
+    return {name: reader.entry(name) for name in reader.entry_points()}
 
 
 def read_main(
-    data: str | bytes, file: str = "<module>", composites: Mapping[str, Importer] | None = None
+    data: str | bytes,
+    file: str = "<module>",
+    composites: Mapping[str, Importer] | None = None,
+    is_inner: bool = False,
 ) -> Function:
-    """`@main`, or else the only public function. `composites` has importers for those by name."""
+    """`@main`, or else the only public function. `composites` has importers for those by name.
+
+    A function that `is_inner` takes and gives float32 for `bf16`, as the code around it does.
+    """
     reader = Reader(parse(data, file), file, composites)
     names = reader.entry_points()
     if "main" not in names and len(names) > 1:
         problem = f"any of {', '.join(f'@{name}' for name in names)} could be the entry point"
         raise SourceError.at(file, 1, f"{problem}. Name one @main, or make the others private")
-    return reader.function("main" if "main" in names else names[0])
+    return (reader.function if is_inner else reader.entry)("main" if "main" in names else names[0])
 
 
 class Reader:
@@ -48,6 +56,10 @@ class Reader:
         members = [view.operation for view in module.body.operations]
         while [each.name for each in members] == ["builtin.module"]:
             members = [view.operation for view in members[0].regions[0].blocks[0].operations]
+        inner = [each for each in members if each.name == "builtin.module"]
+        if len(inner) > 1 and len(inner) == len(members):
+            problem = f"the file holds {len(inner)} modules. Put each in a file of its own"
+            raise SourceError.at(file, line_of(inner[1].location), problem)
         self.values: dict[Any, Any] = {}
         """Our value, or a tuple of them, for each of MLIR's."""
         self._types: dict[Any, object] = {}
@@ -96,6 +108,23 @@ class Reader:
             self._calling.pop()
         return self._functions[name]
 
+    def entry(self, name: str) -> Function:
+        """Inside, `bf16` is held as float32 that is rounded after each op. Here it is converted."""
+        function, declared = self.function(name), self._definitions[name].opview.type
+        takes, gives = (
+            list(map(is_bfloat16, types)) for types in (declared.inputs, declared.results)
+        )
+        if not any(takes + gives):
+            return function
+
+        def converted(*xs: Value) -> list[Value]:
+            wide = (ops.convert(x, p.dtype) for x, p in zip(xs, function.parameters, strict=True))
+            pairs = zip(inline(function, wide), gives, strict=True)
+            return [ops.convert(y, BFLOAT16) if flag else y for y, flag in pairs]
+
+        pairs = zip(function.parameter_types, takes, strict=True)
+        return build(converted, [x.with_dtype(BFLOAT16) if flag else x for x, flag in pairs], name)
+
     def _read_function(self, name: str) -> Function:
         body = self._definitions[name].regions[0]
         if not len(body.blocks):
@@ -137,12 +166,24 @@ class Reader:
         if actual != declared:
             gives, claims = (", ".join(map(str, types)) for types in (actual, declared))
             raise IRError(f"{node.name} gives ({gives}), but its type says ({claims})")
-        self.values.update(zip(node.operation.results, results, strict=True))
+        for source, y in zip(node.operation.results, results, strict=True):
+            is_computed = (
+                is_bfloat16(source.type) and y not in operands and _needs_rounding(node, y)
+            )
+            self.values[source] = (
+                ops.convert(ops.convert(y, BFLOAT16), y.dtype) if is_computed else y
+            )
 
     def _declared(self, type: Any) -> object:
         if type not in self._types:
             self._types[type] = tuple if str(type).startswith("tuple<") else tensor_type(type)
         return self._types[type]
+
+
+def _needs_rounding(node: Node, y: Value) -> bool:
+    """The body of a reduction is not rounded, so that it accumulates in float32."""
+    is_exact = isinstance(y.op, ops.Copy | ops.Select | ops.Convert | ops.ControlFlow)
+    return not is_exact and node.operation.parent.name in _FULL_BODIES
 
 
 def _require_shallow(depth: int) -> None:

@@ -10,13 +10,14 @@ import numpy as np
 from jax.extend.mlir import ir
 
 from zymase.ir import Array, DType, IRError, TensorType, real_dtype
-from zymase.ir.types import ELEMENT_NAMES
+from zymase.ir.types import BFLOAT16, ELEMENT_NAMES
 
 MAX_RANK = 32
 MAX_ELEMENTS = 2**48
 
 _DTYPES = {name: dtype for dtype, name in ELEMENT_NAMES.items()}
 _DTYPES |= {f"s{name}": dtype for dtype, name in ELEMENT_NAMES.items() if dtype.kind == "i"}
+_DTYPES["bf16"] = np.dtype(np.float32)  # The reader rounds after each op.
 
 
 def dtype_of(element: Any) -> DType:
@@ -38,6 +39,10 @@ def tensor_type(type: Any) -> TensorType:
     if len(shape) > MAX_RANK or math.prod(filter(None, shape)) > MAX_ELEMENTS:
         raise IRError(f"{type} is past the limits of {MAX_RANK} axes and 2**48 elements")
     return TensorType(shape, dtype_of(type.element_type))
+
+
+def is_bfloat16(type: Any) -> bool:
+    return isinstance(type, ir.ShapedType) and str(type.element_type) == "bf16"
 
 
 def plain(attribute: Any) -> Any:
@@ -72,15 +77,29 @@ def keyword(attribute: Any) -> str:
     return str(re.findall(r"\w+", f"none {attribute}")[-1])
 
 
+def _literal(operation: Any) -> str:
+    text = operation.get_asm(use_local_scope=True, assume_verified=True)
+    if (found := re.search(r"dense<([^>]*)>", text)) is None:
+        raise IRError("the contents of this constant are not in the module")
+    return found[1]
+
+
+def bfloat16_constant(operation: Any, type: TensorType) -> Array:
+    """The bindings cannot hand these over either. They are read again as bits or as float32."""
+    literal = _literal(operation)
+    if literal.startswith('"'):
+        words = np.frombuffer(bytes.fromhex(literal[3:-1]), BFLOAT16)
+        return np.broadcast_to(words.reshape(type.shape if words.size > 1 else ()), type.shape)
+    literal = re.sub(r"0x\w+", r"\g<0>0000", literal)
+    wide = ir.Attribute.parse(f"dense<{literal}> : {type}", operation.context)
+    return np.array(wide).astype(BFLOAT16)
+
+
 def complex_constant(operation: Any, type: TensorType) -> Array:
     """The bindings cannot hand over complex elements, so they are read again as pairs of reals."""
-    found = re.search(
-        r"dense<([^>]*)>", operation.get_asm(use_local_scope=True, assume_verified=True)
-    )
-    if found is None:
-        raise IRError("the contents of this constant are not in the module")
+    found = _literal(operation)
     part = real_dtype(type.dtype)
-    pairs = TensorType((2,) if found[1].startswith("(") else (*type.shape, 2), part)
-    literal = found[1].replace("(", "[").replace(")", "]")
+    pairs = TensorType((2,) if found.startswith("(") else (*type.shape, 2), part)
+    literal = found.replace("(", "[").replace(")", "]")
     data = np.array(ir.Attribute.parse(f"dense<{literal}> : {pairs}", operation.context), order="C")
     return np.broadcast_to(data.view(type.dtype)[..., 0], type.shape)

@@ -130,7 +130,8 @@ def test_factors_are_combined_before_they_meet_a_tangent(name):
 
 def swept(body, colours, summed=False):
     sweep = Sweep(function(body, V, M, V), [False, False, True], [True])
-    return simplify(function(lambda a, w: sweep.run([a, w], np.array(colours), summed), V, M))
+    with ops.sums_are_loose():
+        return simplify(function(lambda a, w: sweep.run([a, w], np.array(colours), summed), V, M))
 
 
 def test_one_hot_seeds_select_rows_of_a_factor():

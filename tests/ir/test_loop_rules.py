@@ -97,7 +97,10 @@ def test_a_running_product_of_floats_keeps_its_order():
 
 
 def test_a_nest_is_batched_from_the_inside_out():
-    assert set(op_names(simplified(matrix_product, A, A.T))) <= {"dot_general", "reshape"}
+    program = simplified(matrix_product, A, A.T)
+    assert loops_in(program) == 0 and "ordered_sum" in op_names(program)
+    loose = pipeline.simplify(pipeline.loosen(build(matrix_product, map(type_of, (A, A.T)))))
+    assert set(op_names(loose)) <= {"dot_general", "reshape"}
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,7 @@ each_sample = pytest.mark.parametrize("sample", SAMPLES, ids=lambda sample: samp
 def concrete_classes(cls=ops.Op):
     for subclass in cls.__subclasses__():
         yield from concrete_classes(subclass)
-    if not cls.__subclasses__() and cls.__module__.startswith("zymase."):
+    if not cls.__subclasses__() and cls.__module__.startswith("zymase.ir."):
         yield cls
 
 

@@ -39,7 +39,9 @@ CASES = {
     "empty results": (lambda x: exp(x), lambda x: ops.zeros(x.type), (0, 2)),
     "constant to the right": (lambda x: 2 * x, lambda x: x * 2, V),
     "swapped product is shared": (lambda a, b: [a * b, b * a], lambda a, b: [a * b] * 2, V, V),
-    "add zero": (lambda x: x + 0 - 0, lambda x: x, V),
+    "add zero": (lambda x: x + -0.0 - 0, lambda x: x, V),
+    "add zero loosely": (lambda x: ops.LooseAdd()(x, ops.zeros(x.type)), lambda x: x, V),
+    "add a zero that changes the sign of another": (lambda x: x + 0, None, V),
     "add a negation": (
         lambda a, b: [a + -b, a - -b, -a + b],
         lambda a, b: [a - b, a + b, b - a],
@@ -75,7 +77,7 @@ CASES = {
     ),
     "whole power": (lambda x: ops.Power()(x, ops.full(x.type, 3)), lambda x: x * x * x, V),
     "square of abs": (lambda x: ops.Abs()(x) * ops.Abs()(x), lambda x: x * x, V),
-    "square of a norm": (lambda x: sqrt(exp(x)) * sqrt(exp(x)), lambda x: exp(x), V),
+    "square of a norm": (lambda x: sqrt(exp(x)) * sqrt(exp(x)), None, V),
     "transposes": (
         lambda x: transpose(transpose(x, (1, 2, 0)), (1, 2, 0)),
         lambda x: transpose(x, (2, 0, 1)),
@@ -179,8 +181,8 @@ CASES = {
         AT,
     ),
     "add in place": (
-        lambda x, w, at: x + update(ops.zeros(x.type), w, at),
-        lambda x, w, at: update(x, ops.DynamicSlice((2,))(x, at) + w, at),
+        lambda x, w, at: ops.LooseAdd()(x, update(ops.zeros(x.type), w, at)),
+        lambda x, w, at: update(x, ops.LooseAdd()(ops.DynamicSlice((2,))(x, at), w), at),
         V,
         (2,),
         AT,

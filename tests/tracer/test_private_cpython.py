@@ -28,7 +28,7 @@ def test_what_a_proxy_stands_for():
     problem = "a change behind the proxy would not be guarded"
     mapping = {"a": 1}
     assert cpython.proxied_mapping(types.MappingProxyType(mapping)) is mapping, problem
-    assert cpython.class_after(Plain().parent()) is Slotted, problem
+    assert cpython.behind_super(Plain().parent())[1] == (Slotted, object), problem
 
 
 def test_the_methods_that_dataclasses_generates():

@@ -15,7 +15,7 @@ from zymase.tracer.arrays.constants import is_weak
 from zymase.tracer.arrays.conversion import asarray, value_of
 from zymase.tracer.state.bounds import affine, bounds
 from zymase.tracer.state.checks import check
-from zymase.tracer.state.trace import CONTROL, current_region, current_trace
+from zymase.tracer.state.trace import CONTROL, current_region, current_trace, within_autodiff
 from zymase.tracer.user_code import refusal
 
 _ARRAY_LIKE = (ArrayBase, np.ndarray, np.generic, int, float, complex, list, tuple, range)
@@ -60,7 +60,7 @@ def operate(ufunc: np.ufunc, operands: tuple[Any, ...], in_place: bool) -> Any:
         return tuple(TracedArray(x.value, Kind.WEAK) for x in results)
     if results.dtype.kind == "i" and _may_grow(ufunc, numbers):
         _check_no_overflow(ufunc, numbers, results)
-    elif ufunc is np.power and results.type.inexact:
+    elif ufunc is np.power and results.type.inexact and _floats_raise():
         base, exponent = (value_of(x, results.dtype) for x in numbers)
         _check_power(base, exponent, results.value)
     return TracedArray(results.value, Kind.WEAK)
@@ -80,7 +80,8 @@ def _python_operands(ufunc: np.ufunc, numbers: list[TracedArray]) -> list[Traced
     if ufunc in _DIVISIONS and not (
         last.dtype.kind == "i" and 0 not in range(bounds(last)[0], bounds(last)[1] + 1)
     ):
-        check(last.ne(0), ZeroDivisionError, "division by zero", rare=not kinds <= {"b", "i"})
+        if (are_integers := kinds <= {"b", "i"}) or _floats_raise():
+            check(last.ne(0), ZeroDivisionError, "division by zero", rare=not are_integers)
     if kinds <= {"b", "i"} and len(numbers) == 2 and bounds(last)[0] < 0:
         if ufunc in (np.left_shift, np.right_shift):
             check(last >= 0, ValueError, "negative shift count", rare=True)
@@ -91,6 +92,11 @@ def _python_operands(ufunc: np.ufunc, numbers: list[TracedArray]) -> list[Traced
                 raise refusal(_CHANGES_TYPE.format("int"))
             check(last >= 0, TraceError, _CHANGES_TYPE.format("int"))
     return numbers
+
+
+def _floats_raise() -> bool:
+    """A function that is differentiated may have poles, unless it is ready to catch the error."""
+    return not within_autodiff() or bool(current_trace().handled)
 
 
 def _check_power(base: Value, exponent: Value, y: Value) -> None:

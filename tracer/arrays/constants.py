@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from zymase.ir import Array, DType, ops
-from zymase.ir.types import ELEMENT_NAMES
+from zymase.ir.types import BFLOAT16, ELEMENT_NAMES
 from zymase.tracer.arrays import array as arrays
 from zymase.tracer.user_code import refusal
 
@@ -27,7 +27,7 @@ def supported(dtype: DTypeLike | None) -> DType:
             f"arrays of dtype {found} cannot be compiled. "
             "Convert to bool, an integer type, float16 to float64, or complex64 or complex128"
         )
-    return np.dtype(found.str)
+    return BFLOAT16 if found == BFLOAT16 else np.dtype(found.str)
 
 
 def require_plain(data: Array) -> None:

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 
 from zymase.ir import BOOL, DType, Shape, Value, ops
+from zymase.ir.types import BFLOAT16
 from zymase.tracer.arrays import doubts, layout, registry
 from zymase.tracer.arrays.array import PYTHON_TYPES, TracedArray, result
 from zymase.tracer.arrays.constants import is_weak, supported
@@ -136,7 +137,10 @@ def apply(
     dtypes = loop_dtypes(ufunc, operands, outs, dtype, casting)
     shaped = [x for x in (*operands, *outs, mask) if isinstance(x, TracedArray)]
     shape = common_shape(*(x.shape for x in shaped))
-    computed = KERNELS[ufunc](*map(value_of, operands, dtypes, [shape] * ufunc.nin))
+    converted = map(value_of, operands, dtypes, [shape] * ufunc.nin)
+    computed = KERNELS[ufunc](
+        *(ops.convert(x, "f4") if x.dtype == BFLOAT16 else x for x in converted)
+    )
     values = computed if isinstance(computed, tuple) else (computed,)
     results = []
     for value, loop_dtype, target in zip(values, dtypes[ufunc.nin :], outs, strict=True):

@@ -53,14 +53,20 @@ def _with_policy(function: Function, policy: ops.Policy) -> Function:
 
 
 @showing_users_frames
-def from_stablehlo(module: str | bytes | os.PathLike[str] | Module, /) -> Any:
+def from_stablehlo(
+    module: str | bytes | os.PathLike[str] | Module, /, *, conventions: str = "zymase"
+) -> Any:
     """`@main` of an MLIR module, as a function that can be compiled, differentiated and mapped.
 
     `module` is text, portable bytecode, a `pathlib.Path`, or what `code_hlo` returns. The function
     takes one array for each parameter, and gives one array, or a tuple if there are several.
+    With `conventions="enzyme"`, derivatives at ties, and of `abs` and `sqrt` at 0, are Enzyme's.
     """
+    from zymase.runtime.mlir.conventions import CONVENTIONS, with_conventions
     from zymase.runtime.mlir.reader import read_main
 
+    if conventions not in CONVENTIONS:
+        raise located(ValueError(f"conventions must be one of {CONVENTIONS}, not {conventions!r}"))
     if isinstance(module, Module):
         function = module.main
     elif isinstance(module, os.PathLike):
@@ -71,6 +77,7 @@ def from_stablehlo(module: str | bytes | os.PathLike[str] | Module, /) -> Any:
         raise located(ValueError(f"this is a file's name, not MLIR. Pass Path({module!r})"))
     else:
         function = read_main(module)
+    function = with_conventions(function, conventions)
 
     def main(*args: Any) -> Any:
         if len(args) != len(function.parameters):
@@ -92,7 +99,7 @@ def _operand(number: int, x: Any, wanted: TensorType) -> Value:
         raise ValueError(problem)
     kinds = array.dtype.kind + wanted.dtype.kind
     is_number = array.kind is Kind.WEAK and (
-        kinds == "iu" or np.can_cast(array.dtype, wanted.dtype, "same_kind")
+        kinds in ("iu", "fV", "iV") or np.can_cast(array.dtype, wanted.dtype, "same_kind")
     )
     if not is_number and not np.can_cast(array.dtype, wanted.dtype):
         raise TypeError(f"{problem}. Convert it with `.astype(np.{wanted.dtype})`")

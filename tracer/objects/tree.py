@@ -14,6 +14,7 @@ from typing import Any, ClassVar, NamedTuple, TypeAlias, TypeVar, cast
 
 import numpy as np
 
+from zymase.ir.types import BFLOAT16
 from zymase.tracer.objects.containers import (
     SPECIAL,
     Container,
@@ -108,7 +109,9 @@ class _Exactly(NamedTuple):
 
 
 def _holds_numbers(x: Any) -> bool:
-    return getattr(x.dtype, "kind", "O") in "biufc"  # The dtype of a jax key has no kind.
+    return (
+        getattr(x.dtype, "kind", "O") in "biufc" or x.dtype is BFLOAT16
+    )  # The dtype of a jax key has no kind.
 
 
 @functools.lru_cache(maxsize=1024)
@@ -116,7 +119,9 @@ def _role(cls: Any) -> Container | ArrayType | None:
     """How the instances of a class are walked. None for atoms."""
     if cls in SPECIAL:
         return SPECIAL[cls]
-    if cls in (float, complex) or issubclass(cls, np.bool_ | np.integer | np.inexact):
+    if cls in (float, complex) or issubclass(
+        cls, (np.bool_, np.integer, np.inexact, BFLOAT16.type)
+    ):
         return None if issubclass(cls, np.timedelta64) else _NUMBER
     arrays = (ARRAY_TYPES[base] for base in ARRAY_TYPES if issubclass(cls, base))
     return next(arrays, None) or container_for(cls)

@@ -104,7 +104,9 @@ def along(op: ops.AutoDiff, operands: Values, position: int, direction: Value) -
         dy = ops.broadcast_to(results.pop(Slot(n, True)), seed.shape)
         # The seeds of a Jacobian are rows of the identity, whose zeros must not meet infinities.
         weighted = ops.select(seed.ne(0), seed * dy, 0) if lead else seed * dy
-        total += ops.convert(ops.reduce_sum(weighted, range(lead, seed.ndim)), total.dtype)
+        total = ops.LooseAdd()(
+            total, ops.convert(ops.reduce_sum(weighted, range(lead, seed.ndim)), total.dtype)
+        )
     return {**results, Slot(position, True): total}
 
 

@@ -2,6 +2,7 @@
 
 from zymase.runtime.mlir.importers import (  # noqa: F401
     control,
+    derivatives,
     elementwise,
     indexing,
     lapack,

@@ -1,7 +1,8 @@
-"""Calls, the enzyme ops, branches and loops."""
+"""Calls, batches, branches and loops."""
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 from zymase.ir import IRError, Value, Values, ops
@@ -9,7 +10,6 @@ from zymase.ir.builder import Closure, inline, share_captures
 from zymase.runtime.mlir.importers.counting import counted
 from zymase.runtime.mlir.importers.own import can_read, importer_of
 from zymase.runtime.mlir.node import Node, imports
-from zymase.runtime.mlir.values import keyword
 
 
 @imports("func.call")
@@ -30,28 +30,6 @@ def _composite(node: Node, *operands: Value) -> Any:
         node.attributes["composite_attributes"] if has_attributes else {},
     )
     return importer_of(name)(node, *operands)
-
-
-def _activities(node: Node, attribute: str) -> tuple[ops.Activity, ...]:
-    known, given = {each.value: each for each in ops.Activity}, node[attribute]
-    if not isinstance(given, tuple):
-        raise IRError(f"{attribute} must be a list, as in [#enzyme.activity<enzyme_const>]")
-    for name in map(keyword, given):
-        if name not in known:
-            raise IRError(f"{name} in {attribute} is not an activity. Use one of {list(known)}")
-    return tuple(known[keyword(each)] for each in given)
-
-
-@imports(ops.ForwardDiff.name, ops.AutoDiff.name)
-def _derivative(node: Node, *operands: Value) -> Values:
-    activities = _activities(node, "activity"), _activities(node, "ret_activity")
-    width, strong_zero = node.get("width", 1), node.get("strong_zero", False)
-    if type(width) is not int or not isinstance(strong_zero, bool):
-        raise IRError("width must be an integer, and strong_zero must be true or false")
-    fields = node.callee("fn"), *activities, width, strong_zero
-    if node.name == ops.ForwardDiff.name:
-        return ops.ForwardDiff(*fields).emit(*operands)
-    return ops.AutoDiff(*fields, any_mode="zymase.any_mode" in node).emit(*operands)
 
 
 @imports(ops.Batch.name)
@@ -82,16 +60,26 @@ def _case(node: Node, index: Value) -> Values:
     return among(0, len(arms))
 
 
-def _policy(node: Node) -> ops.Policy:
+def _policy(node: Node, trips: int | None) -> ops.Policy:
+    """Enzyme's `checkpoint_period` is a segment's length, or with the binomial scheme its slots."""
     if "zymase.period" in node:
         return ops.Periodic(node["zymase.period"])
-    return ops.Binomial(node["zymase.slots"]) if "zymase.slots" in node else None
+    if "zymase.slots" in node:
+        return ops.Binomial(node["zymase.slots"])
+    for prefix in ("enzyme", "enzymexla"):
+        if node.get(f"{prefix}.enable_checkpointing", False) is not False:
+            count = node.get(f"{prefix}.checkpoint_period") or max(math.isqrt(trips or 4096), 1)
+            is_binomial = node.get(f"{prefix}.binomial_checkpointing", False) is not False
+            return (ops.Binomial if is_binomial else ops.Periodic)(count)
+    return None
 
 
 @imports("stablehlo.while")
 def _while(node: Node, *state: Value) -> Values:
     (body, test), captured = share_captures(node.region(1), node.region(0))
-    loop = ops.While(body, test, policy=_policy(node))
-    if "zymase.uncounted" not in node and (results := counted(node, loop, state, captured)):
+    loop = ops.While(body, test, policy=_policy(node, None))
+    if "zymase.uncounted" not in node and (
+        results := counted(node, loop, state, captured, _policy)
+    ):
         return results
     return ops.while_loop(Closure(test, captured), Closure(body, captured), state, loop.policy)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -60,7 +61,13 @@ def _may_wrap(counter: _Counter, limit: Value) -> bool:
     return limit.splat is None or not info.min <= int(limit.splat) + counter.step <= info.max
 
 
-def counted(node: Node, loop: ops.While, state: Values, captured: Values) -> list[Value] | None:
+def counted(
+    node: Node,
+    loop: ops.While,
+    state: Values,
+    captured: Values,
+    policy: Callable[[Node, int | None], ops.Policy],
+) -> list[Value] | None:
     """The results of `loop`, computed by an `ops.For`. None if it does not count."""
     counter = _find_counter(loop)
     if counter is None:
@@ -71,7 +78,17 @@ def counted(node: Node, loop: ops.While, state: Values, captured: Values) -> lis
     position, start, stride = counter.position, state[counter.position], abs(counter.step)
     first, last = ops.convert(start, INDEX), ops.convert(limit, INDEX)
     count = first - last if counter.step < 0 else last if first.splat == 0 else last - first
-    if stride > 1 or counter.inclusive:
+    if first.constant is not None and last.constant is not None:
+        end = int(last.constant) + counter.inclusive * (counter.step // stride)
+        trips = max(-((int(first.constant) - end) // counter.step), 0)
+        if trips > np.iinfo(INDEX).max:
+            return None
+        count = ops.index_constant(trips)
+    elif start.dtype == INDEX and first.splat != 0 and (stride > 1 or counter.inclusive):
+        return None  # The distance may not fit in 64 bits, although the trips do.
+    elif start.dtype == INDEX and first.splat != 0:
+        count = ops.select(last < first if counter.step < 0 else first < last, count, 0)
+    elif stride > 1 or counter.inclusive:
         count = (count + (stride - 1 + counter.inclusive)) / stride
 
     def value_after(trips: Value) -> Value:
@@ -84,7 +101,7 @@ def counted(node: Node, loop: ops.While, state: Values, captured: Values) -> lis
     body = _without_result(loop.body, position)
     carried = [*state[:position], *state[position + 1 :]]
     function, invariants = closure(step, [COUNTER, *body.result_types])
-    op = ops.For(function, _bound(node, count), policy=loop.policy)
+    op = ops.For(function, bound := _bound(node, count), policy=policy(node, bound))
     results = list(op.emit(count, *carried, *invariants))
     results.insert(
         position, value_after(ops.maximum(count, 0)) if node.is_used(position) else start

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import functools
 import math
+import re
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from zymase.ir import DType, Value, ops
+from zymase.ir import DType, TensorType, Value, ops, real_dtype
 from zymase.ir.ops.special import Digamma, Lgamma
+from zymase.ir.types import BFLOAT16
 from zymase.runtime.mlir.importers.own import importer_of
 from zymase.runtime.mlir.node import IMPORTERS, Node, imports
-from zymase.runtime.mlir.values import keyword
+from zymase.runtime.mlir.values import is_bfloat16, keyword
 
 
 def bits(x: Value, kind: str) -> Value:
@@ -67,7 +70,30 @@ def _shift(op: ops.Binary, kind: str) -> Callable[[Value, Value], Value]:
 
 def _clamp(low: Value, x: Value, high: Value) -> Value:
     low, high = ops.broadcast_to(low, x.shape), ops.broadcast_to(high, x.shape)
-    return ops.minimum(ops.maximum(x, low), high)
+    return _extremum("LT", _extremum("GT", x, low), high)
+
+
+def _ordered(direction: str, a: Value, b: Value) -> Value:
+    """Complex numbers are ordered by their real parts first."""
+    op = ops.Compare(direction)
+    if a.dtype.kind != "c" or direction in ("EQ", "NE"):
+        return op(a, b)
+    x, y = ops.real(a), ops.real(b)
+    return ops.select(x.eq(y), op(ops.imag(a), ops.imag(b)), op(x, y))
+
+
+def _extremum(direction: str, a: Value, b: Value) -> Value:
+    if a.dtype.kind == "c":
+        return ops.select(_ordered(direction, b, a), b, a)
+    return (ops.maximum if direction == "GT" else ops.minimum)(a, b)
+
+
+def _or_complex(op: ops.SingleOp, formula: Callable[..., Value]) -> Callable[..., Value]:
+    return lambda *xs: (formula if xs[0].dtype.kind == "c" else op)(*xs)
+
+
+def _complex_atan2(y: Value, x: Value) -> Value:
+    return ops.Log()((x + y * 1j) / ops.Sqrt()(x * x + y * y)) * -1j
 
 
 def _high_product(a: Value, b: Value) -> Value:
@@ -81,6 +107,11 @@ def _high_product(a: Value, b: Value) -> Value:
 
 
 _COMPOSITIONS: dict[str, Callable[..., Value]] = {
+    "stablehlo.maximum": functools.partial(_extremum, "GT"),
+    "stablehlo.minimum": functools.partial(_extremum, "LT"),
+    "stablehlo.logistic": _or_complex(ops.Logistic(), lambda z: 1 / (1 + ops.Exp()(-z))),
+    "stablehlo.cbrt": _or_complex(ops.Cbrt(), lambda z: ops.Power()(z, ops.full(z.type, 1 / 3))),
+    "stablehlo.atan2": _or_complex(ops.Atan2(), _complex_atan2),
     "stablehlo.rsqrt": lambda x: 1 / ops.Sqrt()(x),
     "stablehlo.exp2": lambda x: ops.Power()(ops.full(x.type, 2), x),
     "stablehlo.log2": lambda x: ops.Log()(x) / math.log(2),
@@ -117,7 +148,18 @@ IMPORTERS.update({name: lambda _, *xs, f=f: f(*xs) for name, f in _COMPOSITIONS.
 
 @imports("stablehlo.convert")
 def _convert(node: Node, x: Value) -> Value:
-    return ops.convert(x, node.type.dtype)
+    if is_bfloat16(node.operation.results[0].type):
+        x = ops.convert(x, BFLOAT16)
+    return ops.convert(x if node.type.dtype.kind == "c" else ops.real(x), node.type.dtype)
+
+
+@imports("chlo.next_after")
+def _next_after(node: Node, a: Value, b: Value) -> Value:
+    y = ops.NextAfter()(a, b)
+    if not is_bfloat16(node.operation.results[0].type):
+        return y
+    word = bits(y, "u")  # One step of a float32 has been taken. Carry on to the next bfloat16.
+    return bits(ops.select((word & 0xFFFF).eq(1), word + 0xFFFF, word) & 0xFFFF0000, "f")
 
 
 @imports("stablehlo.divide")
@@ -130,26 +172,50 @@ def _compare(node: Node, a: Value, b: Value) -> Value:
     op = ops.Compare(keyword(node["comparison_direction"]))
     if keyword(node.get("compare_type")) == "TOTALORDER":
         return op(total_order(a), total_order(b))
-    if a.dtype.kind != "c" or op.direction in ("EQ", "NE"):
-        return op(a, b)
-    x, y = ops.real(a), ops.real(b)
-    return ops.select(x.eq(y), op(ops.imag(a), ops.imag(b)), op(x, y))
+    return _ordered(op.direction, a, b)
+
+
+def _width(dtype: DType) -> int:
+    return 1 if dtype.kind == "b" else 8 * dtype.itemsize
+
+
+def _recut(x: Value, target: DType) -> Value:
+    """Between widths, the narrow elements lie along a last axis, least significant first."""
+    if x.dtype == target:
+        return x
+    word = x if x.dtype.kind == "b" else bits(x, "u")
+    (narrow, wide), ndim = sorted([x.dtype, target], key=_width), x.ndim
+    if (count := _width(wide) // _width(narrow)) > 1:
+        shape = x.shape if narrow == x.dtype else (*x.shape, count)
+        words = TensorType(shape, np.dtype(f"u{wide.itemsize}"))
+        places = ops.Iota(words, len(shape) - 1)() * _width(narrow)
+        if narrow == x.dtype:
+            word = ops.ReduceOr((ndim - 1,))(
+                ops.ShiftLeft()(ops.convert(word, words.dtype), places)
+            )
+        else:
+            word = ops.ShiftRightLogical()(ops.broadcast(word, shape, range(ndim)), places)
+    if target.kind == "b":
+        return (word & 1).ne(0)
+    word = ops.convert(word, f"u{target.itemsize}")
+    return word if word.dtype == target else ops.Bitcast(target)(word)
 
 
 @imports("stablehlo.bitcast_convert")
 def _bitcast(node: Node, x: Value) -> Value:
-    """Between widths, the narrow elements lie along a last axis, least significant first."""
     target: DType = node.type.dtype
-    if x.dtype.itemsize == target.itemsize:
-        return x if x.dtype == target else ops.Bitcast(target)(x)
-    narrow, wide = sorted([x.type, node.type], key=lambda type: type.dtype.itemsize)
-    words = narrow.with_dtype(f"u{wide.dtype.itemsize}")
-    places = ops.Iota(words, wide.ndim)() * (8 * narrow.dtype.itemsize)
-    if x.type == narrow:
-        y = ops.ShiftLeft()(ops.convert(bits(x, "u"), words.dtype), places)
-        return bits(ops.ReduceOr((wide.ndim,))(y), target.kind)
-    y = ops.ShiftRightLogical()(ops.broadcast(bits(x, "u"), words.shape, range(x.ndim)), places)
-    return bits(ops.convert(y, f"u{target.itemsize}"), target.kind)
+    if x.dtype.kind == "c":
+        pair = [ops.reshape(part(x), (*x.shape, 1)) for part in (ops.real, ops.imag)]
+        pairs = _recut(ops.concatenate(pair, x.ndim), real_dtype(target))
+        last = pairs.ndim - 1
+        halves = (ops.slice_axis(pairs, last, n, n + 1) for n in (0, 1))
+        return ops.reshape(ops.Complex()(*halves), node.type.shape)
+    if is_bfloat16(node.operation.operands[0].type):
+        x = ops.convert(x, BFLOAT16)
+    if is_bfloat16(node.operation.results[0].type):
+        return ops.convert(_recut(x, BFLOAT16), target)
+    is_plain = x.dtype != target and _width(x.dtype) == _width(target)
+    return ops.Bitcast(target)(x) if is_plain else _recut(x, target)
 
 
 @imports("stablehlo.reduce_precision")
@@ -172,7 +238,12 @@ def _reduce_precision(node: Node, x: Value) -> Value:
 
 @imports("chlo.constant_like")
 def _constant_like(node: Node, x: Value) -> Value:
-    return ops.full(x.type, node["value"])
+    if x.dtype.kind != "c":
+        return ops.full(x.type, node["value"])
+    parts = re.findall(r"(?<![\w<])-?(?:0x\w+|[\d.]+(?:[eE][-+]?\d+)?)", str(node["value"]))[:2]
+    word, part = f"u{x.dtype.itemsize // 2}", real_dtype(x.dtype)
+    real, imag = (np.array(int(n, 16), word).view(part) if "x" in n else float(n) for n in parts)
+    return ops.full(x.type, complex(real, imag))
 
 
 def _broadcasting(name: str) -> Callable[..., Any]:

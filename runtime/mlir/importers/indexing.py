@@ -12,6 +12,7 @@ from zymase.ir import INDEX, Shape, Value, Values, inverse, ops, other_axes
 from zymase.ir.builder import Closure
 from zymase.runtime.mlir.importers import bodies
 from zymase.runtime.mlir.importers.own import op_classes
+from zymase.runtime.mlir.importers.shapes import sizes_in
 from zymase.runtime.mlir.node import Node, imports
 
 
@@ -99,8 +100,8 @@ class _Access:
         return ops.stack(columns, len(grid))
 
 
-@imports("stablehlo.gather")
-def _gather(node: Node, x: Value, indices: Value) -> Value:
+@imports("stablehlo.gather", "stablehlo.dynamic_gather")
+def _gather(node: Node, x: Value, indices: Value, *lengths: Value) -> Value:
     given = stablehlo.GatherDimensionNumbers(node["dimension_numbers"])
     numbers = _Numbers(
         given.offset_dims,
@@ -112,7 +113,7 @@ def _gather(node: Node, x: Value, indices: Value) -> Value:
     )
     if not node.type.size or not x.size:
         return ops.zeros(node.type)
-    sizes = tuple(max(n, 1) for n in node["slice_sizes"])
+    sizes = tuple(max(n, 1) for n in (sizes_in(*lengths) if lengths else node["slice_sizes"]))
     access = _Access(numbers, x.shape, sizes, indices)
     x = ops.slice_ranges(ops.transpose(x, access.order), access.reach)
     picked = ops.Gather(access.batch_axes)(x, access.points(clamp=True))

@@ -10,13 +10,15 @@ from zymase.ir.ops.convolution import Convolution, Sweep, merge_axes, split_axis
 from zymase.ir.ops.factorizations import Cholesky
 from zymase.ir.ops.fourier import FFT
 from zymase.ir.ops.special import BesselI
+from zymase.runtime.mlir.importers.shapes import sizes_in
 from zymase.runtime.mlir.node import Node, imports
 from zymase.runtime.mlir.values import keyword
 
 
 def _factors(node: Node, *operands: Value) -> Values:
     """The operands in a dtype that holds them and the result."""
-    dtype = np.result_type(node.type.dtype, *(x.dtype for x in operands))
+    dtypes = [node.type.dtype, *(x.dtype for x in operands)]
+    dtype = dtypes[0] if all(x.kind in "iu" for x in dtypes) else np.result_type(*dtypes)
     return [ops.convert(x, np.int32 if dtype.kind == "b" else dtype) for x in operands]
 
 
@@ -36,8 +38,8 @@ def _dot(node: Node, a: Value, b: Value) -> Value:
     return ops.convert(op(*_factors(node, a, b)), node.type.dtype)
 
 
-@imports("stablehlo.convolution")
-def _convolution(node: Node, x: Value, kernel: Value) -> Value:
+@imports("stablehlo.convolution", "stablehlo.dynamic_conv")
+def _convolution(node: Node, x: Value, kernel: Value, *padding: Value) -> Value:
     if not (x.size and kernel.size and node.type.size):
         return ops.zeros(node.type)
     n, rank = stablehlo.ConvDimensionNumbers(node["dimension_numbers"]), x.ndim - 2
@@ -54,7 +56,8 @@ def _convolution(node: Node, x: Value, kernel: Value) -> Value:
     strides, *dilations = (
         node.get(name, [1] * rank) for name in ("window_strides", "lhs_dilation", "rhs_dilation")
     )
-    low, high = node.get("padding", np.zeros((rank, 2), int)).T.tolist()
+    pairs = sizes_in(*padding) if padding else node.get("padding", np.zeros((rank, 2), int))
+    low, high = np.reshape(pairs, (rank, 2)).T.tolist()
     sweeps = tuple(map(Sweep, strides, low, high, *dilations))
     y = Convolution(sweeps, batch_groups * node["feature_group_count"])(x, kernel)
     layout = [n.output_batch_dimension, *n.output_spatial_dimensions, n.output_feature_dimension]
@@ -66,15 +69,20 @@ def _fft(node: Node, x: Value) -> Value:
     return FFT(keyword(node["fft_type"]), node["fft_length"])(x)
 
 
+def _at_least_single(x: Value) -> Value:
+    return ops.convert(x, np.promote_types(x.dtype, np.float32))
+
+
 @imports("stablehlo.cholesky")
 def _cholesky(node: Node, a: Value) -> Value:
-    return Cholesky(node.get("lower", False))(a)
+    return ops.convert(Cholesky(node.get("lower", False))(_at_least_single(a)), a.dtype)
 
 
 @imports("stablehlo.triangular_solve")
 def _triangular_solve(node: Node, a: Value, b: Value) -> Value:
     flags = node["left_side"], node["lower"], node["unit_diagonal"]
-    return ops.TriangularSolve(*flags, keyword(node["transpose_a"]))(a, b)
+    op = ops.TriangularSolve(*flags, keyword(node["transpose_a"]))
+    return ops.convert(op(_at_least_single(a), _at_least_single(b)), b.dtype)
 
 
 @imports("chlo.bessel_i1e")

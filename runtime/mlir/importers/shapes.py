@@ -7,13 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from zymase.ir import IRError, Value, Values, ops
+from zymase.ir import INDEX, IRError, Value, Values, ops
 from zymase.runtime.mlir.node import Node, imports
-from zymase.runtime.mlir.values import complex_constant
+from zymase.runtime.mlir.values import bfloat16_constant, complex_constant, is_bfloat16
 
 
 @imports("stablehlo.constant", "chlo.constant", "arith.constant")
 def _constant(node: Node) -> Value:
+    if is_bfloat16(node.operation.results[0].type):
+        return ops.constant(bfloat16_constant(node.operation, node.type), node.type.dtype)
     if node.type.dtype.kind == "c":
         return ops.constant(complex_constant(node.operation, node.type))
     if not isinstance(data := node["value"], np.ndarray):
@@ -84,6 +86,31 @@ def padded(
 def _pad(node: Node, x: Value, fill: Value) -> Value:
     amounts = node["edge_padding_low"], node["edge_padding_high"], node["interior_padding"]
     return padded(x, fill, *amounts)
+
+
+def sizes_in(x: Value) -> list[int]:
+    """The operand of a `dynamic_` op that stands for an attribute."""
+    if x.constant is None:
+        raise IRError("the sizes of this op must be constants. Export the module for fixed shapes")
+    sizes: list[int] = x.constant.tolist()
+    return sizes
+
+
+@imports("stablehlo.dynamic_pad")
+def _dynamic_pad(node: Node, x: Value, fill: Value, *amounts: Value) -> Value:
+    return padded(x, fill, *map(sizes_in, amounts))
+
+
+@imports("stablehlo.real_dynamic_slice")
+def _real_dynamic_slice(node: Node, x: Value, starts: Value, _: Value, strides: Value) -> Value:
+    spans = [
+        range(0, n * step, step) for n, step in zip(node.type.shape, sizes_in(strides), strict=True)
+    ]
+    corner = (ops.convert(ops.row(starts, axis), INDEX) for axis in range(x.ndim))
+    window = ops.DynamicSlice(tuple(span[-1] + 1 if span else 0 for span in spans))(x, *corner)
+    return ops.slice_ranges(
+        window, [range(0, n, span.step) for n, span in zip(window.shape, spans, strict=True)]
+    )
 
 
 @imports("stablehlo.tuple")

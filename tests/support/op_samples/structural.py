@@ -23,6 +23,9 @@ SAMPLES = [
     for name, op, *operands in [
         ("iota", lambda x: x * ops.convert(ops.iota(x.shape, 1), float), real(2, 3)),
         ("broadcast", ops.BroadcastInDim((2, 4, 3), (0, 2)), real(2, 3)),
+        ("ordered sum", ops.OrderedSum(), real(3), real(40, 3)),
+        ("loose sum", ops.LooseAdd(), real(3), real(3)),
+        ("loose difference", ops.LooseSubtract(), real(3), real(3)),
         ("reshape", ops.Reshape((3, 2)), real(2, 3)),
         ("transpose", ops.Transpose((2, 0, 1)), real(2, 3, 4)),
         ("reverse", ops.Reverse((1,)), real(2, 3)),

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
@@ -85,6 +85,8 @@ class Tensor:
     def value_of(self, x: Any) -> Value:
         if x is DEAD:
             return ops.zeros(self.type)
+        if callable(x):
+            return cast(Value, x())
         if (
             self.type.inexact
             and not self.keeps_integer
@@ -165,13 +167,8 @@ class Joiner:
             array = conversion.asarray(x)
             found = doubts.doubt(array)
             was = found.kind if found and found.integer is None else None
-            whole = (
-                found.integer
-                if found
-                else array.value
-                if array.kind is Kind.SCALAR and _is_long(array)
-                else None
-            )
+            is_long = array.kind is Kind.SCALAR and _is_long(array)
+            whole = found.integer if found else array if is_long else None
             return Tensor(
                 array.type,
                 array.kind,
@@ -258,15 +255,23 @@ def _present(x: Any) -> Any:
 
 def _is_long(x: TracedArray) -> bool:
     """Whether `x` is an integer that may have more digits than a float."""
-    return x.dtype in ("i8", "u8") and max(map(abs, bounds(x.value))) > 2**53
+    return x.dtype in ("i8", "u8") and max(map(abs, bounds(x.storage.held))) > 2**53
 
 
 def _doubt_parts(form: Tensor, x: Any) -> Iterator[tuple[Tensor, Any]]:
     """The flag of a doubtful value, and then its integer if it has one."""
     array = None if x is DEAD else conversion.asarray(x)
     flag, _, integer = doubts.doubt(array) or (None, None, None)
-    if flag is None and array is not None and form.keeps_integer and _is_long(array):
-        flag, integer = doubts.loses_digits(array.value), array.value
+    if (
+        flag is None
+        and array is not None
+        and form.keeps_integer
+        and form.integer == array.dtype
+        and _is_long(array)
+    ):
+        yield FLAG, lambda: doubts.loses_digits(array.value)  # Emitted in the arm that has it.
+        yield Tensor(array.type, Kind.SCALAR), array
+        return
     is_scalar = bool(form.was) and array is not None and not array.ndim
     yield FLAG, is_scalar if flag is None else TracedArray(flag, Kind.WEAK)
     if form.keeps_integer and form.integer:

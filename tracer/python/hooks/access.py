@@ -114,7 +114,8 @@ def _is_computed(owner: Any, member: Any) -> bool:
     """Whether `member` is a descriptor that runs a library's code on `owner`."""
     if type(member) is types.MemberDescriptorType:
         return member.__name__ not in cpython.slot_names(type(owner))
-    return hasattr(type(member), "__get__") and not issubclass(type(member), _ONLY_BINDS)
+    only_binds = issubclass(type(member), _ONLY_BINDS) or "cython_function" in type(member).__name__
+    return hasattr(type(member), "__get__") and not only_binds
 
 
 def _reader(member: Any, owner: Any) -> Callable[[], Any] | None:
