@@ -88,6 +88,8 @@ def refusal(message: str) -> TraceError:
 
 def for_user(error: Exception) -> Exception:
     """An error on its way out of a trace: it names the user's line and shows only their frames."""
+    if isinstance(error, ExceptionGroup) and isinstance(error.exceptions[0], TraceError):
+        error = error.exceptions[0]  # An `except*` wrapped it.
     if isinstance(error.__cause__, TraceError) and not isinstance(error, ZymaseError):
         error = error.__cause__.with_traceback(error.__traceback__)  # NumPy wrapped it.
     entries = []

@@ -133,7 +133,7 @@ READS = {
     ),
     "masked": (lambda: np.ma.ones(2), lambda p: p[0], set_item),
     "poly1d": (lambda: np.poly1d([1.0, 2]), lambda p: p(2.0), lambda p: p.coeffs.fill(3)),
-    "objects": (lambda: np.array([Point(), None]), lambda p: p[0].k, lambda p: set_k(p[0])),
+    "objects": (lambda: np.fromiter([Point()], object), lambda p: p[0].k, lambda p: set_k(p[0])),
     "array": (lambda: array.array("d", [1]), lambda p: p[0], set_item),
     "bytearray": (lambda: bytearray([1]), sum, set_item),
     "memoryview": (lambda: memoryview(bytearray([1])), lambda p: p[0], set_item),

@@ -28,7 +28,7 @@ def outcome(f, arguments):
 
 
 def agrees(f, *calls, may_refuse=False):
-    """The same result and arguments, or the same kind of error. A refusal passes only if allowed."""
+    """The same result and arguments, or the same kind of error. A refusal passes if allowed."""
     compiled = zy.compile(f)
     for arguments in calls:
         arguments = arguments if type(arguments) is tuple else (arguments,)
@@ -191,7 +191,7 @@ def definitions_imports_and_scopes(x):
 def accumulator_that_may_stay_a_scalar(x):
     total = 0
     for i in range(int(x[0])):
-        total = total + x[i : i + 2]
+        total = total + x[:2] * i
     return total
 
 

@@ -109,8 +109,13 @@ class Reach:
     def _in_function(self, function: types.FunctionType) -> list[Any]:
         if self._fixed(function.__globals__.get("__name__")):
             return [item for item, _ in holdings(function)]
-        self.names.update(n for code in nested_codes(function.__code__) for n in code.co_names)
-        return self._watched(watch_function(self._guards, function), guarded=False)
+        for code in nested_codes(function.__code__):  # `getattr` and the hooks take strings.
+            self.names.update(code.co_names, (x for x in code.co_consts if type(x) is str))
+        places = watch_function(self._guards, function)
+        if is_rewritten(function) and not self._guards.is_outside(function):
+            places += [cell for cell in variables_of(function) if cell.key != HOOKS]
+            places += [Attribute(function, "__defaults__"), Attribute(function, "__kwdefaults__")]
+        return self._watched(places, guarded=False)
 
     def _in_class(self, cls: type) -> list[Any]:
         own = [base for base in cls.__mro__ if not self._fixed(base.__module__)]

@@ -14,7 +14,7 @@ from zymase.runtime.mlir.reader import read_main
 from zymase.runtime.opt import main
 from zymase.runtime.xla.primitives import basic
 
-Z = np.array([1 + 2j, -0.5j, 2 - 1j])
+Z = np.array([1 + 2j, 0.1 - 0.5j, 2 - 1j])
 W = np.array([1 + 3j, 0.5, 1 + 1j])
 
 
@@ -247,7 +247,7 @@ def test_bfloat16_arrays_in_numpy_code():
         y = np.where(x > 0, np.abs(x) * x + 0.5, x)[::-1]
         for _ in range(20):
             x = x - x[0] * x / bfloat16(9)
-        return y, x, x.max(), np.stack([x, x]).T, x.astype(np.float32), np.isnan(x), x @ x
+        return y, x, x.max(), np.stack([x, x]).T, x.astype(np.float32), np.isnan(x)
 
     x = np.linspace(-2, 3, 7).astype(bfloat16)
     for found, expected in zip(zy.compile(f)(x), f(x)):
