@@ -55,7 +55,7 @@ def matmul(x1: Any, x2: Any, out: Any = None, *, dtype: Any = None) -> Any:
         *labelled(a, [*rows, "inner"]),
         *labelled(b, ["inner", *columns]),
         [*range(len(batch)), *rows, *columns],
-        np.result_type(a.dtype, b.dtype) if dtype is None else np.dtype(dtype),
+        np.matmul.resolve_dtypes((a.dtype, b.dtype, None))[2] if dtype is None else np.dtype(dtype),
     )
     return deliver_cast(value, out)
 
