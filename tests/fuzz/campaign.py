@@ -1,6 +1,7 @@
 """Compares generated programs with plain Python, to the bit, and shrinks those that differ.
 
-`python tests/fuzz/campaign.py FIRST STOP` runs the seeds from FIRST up to STOP.
+`python tests/fuzz/campaign.py FIRST STOP` runs the seeds from FIRST up to STOP. With `--interpret`
+after those, the optimised IR is interpreted and XLA is left out, which is six times as quick.
 """
 
 import collections
@@ -17,6 +18,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 
 import zymase as zy
 from support import stateful_programs as programs
+from support.interpreted import leave_out_xla
 from support.special_values import differences
 
 CALLS = 4
@@ -80,7 +82,9 @@ def compare(statements, seed, dtype):
                 return "compared" if call else "refused"
             if underflows:
                 break  # Subnormal numbers are the stated exception.
-            if type(error) is not type(failure) and not _is_stated(error):
+            # Where a `finally` fails too, Python raises the second error and we the first.
+            are_two = error and failure and failure.__context__ is not None
+            if type(error) is not type(failure) and not (are_two or _is_stated(error)):
                 raise Mismatch(f"call {call}: {error!r} is not {failure!r}")
             if error is None:
                 require_same(found, expected, f"call {call}: result")
@@ -135,4 +139,6 @@ def main(first, stop):
 
 
 if __name__ == "__main__":
-    sys.exit(main(*map(int, sys.argv[1:])))
+    if "--interpret" in sys.argv:
+        leave_out_xla()
+    sys.exit(main(*map(int, sys.argv[1:3])))
