@@ -75,6 +75,7 @@ def compare(statements, seed, dtype):
             before, underflows = copy.deepcopy((ours, COMPILED["state"]())), []
             with np.errstate(all="ignore", under="call", call=lambda *_: underflows.append(1)):
                 expected, failure = _attempt(PLAIN["program"], theirs)
+            runs = sum(compiled.cache_info()[:2])
             found, error = _attempt(compiled, ours)
             if error is not None:
                 require_same((ours, COMPILED["state"]()), before, "after a failed call")
@@ -82,8 +83,9 @@ def compare(statements, seed, dtype):
                 return "compared" if call else "refused"
             if underflows:
                 break  # Subnormal numbers are the stated exception.
-            # Where a `finally` fails too, Python raises the second error and we the first.
-            are_two = error and failure and failure.__context__ is not None
+            # Of two errors, Python raises that of a `finally`, and we one that comes while tracing.
+            is_early = sum(compiled.cache_info()[:2]) == runs
+            are_two = error and failure and (is_early or failure.__context__ is not None)
             if type(error) is not type(failure) and not (are_two or _is_stated(error)):
                 raise Mismatch(f"call {call}: {error!r} is not {failure!r}")
             if error is None:

@@ -236,6 +236,31 @@ def deleted_key_in_an_arm_that_raises(x):
     return list(d)
 
 
+@COMPILES.append
+def loop_that_raises_if_it_runs(x):
+    while x[0] < 0:
+        raise KeyError
+    return x[0]
+
+
+@MAY_BE_REFUSED.append
+def return_in_finally_drops_an_error(x):
+    try:
+        x[0] = x[int(x[0]) * 5]
+    finally:
+        return x[0]  # noqa: B012
+
+
+@MAY_BE_REFUSED.append
+def return_in_finally_keeps_a_refusal(x):
+    items = []
+    try:
+        if x[0] > 0:
+            items.append(1)
+    finally:
+        return len(items)  # noqa: B012
+
+
 @MAY_BE_REFUSED.append
 def jump_in_finally(x):
     try:

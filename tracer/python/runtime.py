@@ -31,6 +31,7 @@ from zymase.tracer.python.hooks.scopes import (
     catching,
     finalizing,
     own_cells,
+    unless_refused,
     will_assign,
     will_import,
     will_rebind,

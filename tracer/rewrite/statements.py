@@ -192,6 +192,7 @@ class _Function:
             case ast.AugAssign(ast.Attribute() | ast.Subscript() as target, op, value):
                 update = hook("updating", *self._expressions.access(target), OPERATORS[type(op)])
                 return ast.Expr(ast.Call(update, [visit(value)], []))
+        jumps = any(map(syntax.jumps_out, getattr(node, "finalbody", ())))
         self._rewrite_parts(node)
         if isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Tuple | ast.List):
             node.value = hook("iterated", node.value) if len(node.targets) == 1 else node.value
@@ -206,7 +207,8 @@ class _Function:
                 0, ast.ExceptHandler(syntax.hook_named("Refusal"), None, [ast.Raise()])
             )
         if isinstance(node, ast.Try | ast.TryStar) and node.finalbody:
-            return ast.With([ast.withitem(hook("finalizing"))], [at(node, node)])
+            node.finalbody[:0] = [at(ast.Expr(hook("unless_refused")), node)] * jumps
+            return ast.With([ast.withitem(hook("finalizing", jumps))], [at(node, node)])
         return node
 
     def _rewrite_parts(self, node: ast.AST) -> None:

@@ -56,6 +56,9 @@ def _slopes(f: Any, axis: int, spacing: Any, edge_order: int) -> Any:
     before, after = part(h, None, -1), part(h, 1, None)
     if h.ndim:
         inner = (after * part(chords, None, -1) + before * part(chords, 1, None)) / (before + after)
+        central = (part(f, 2, None) - part(f, None, -2)) / (before + after)
+        skips = np.all(h == part(h, None, 1)) & ~np.isfinite(inner)  # Even steps skip the middle.
+        inner = np.where(skips, central, inner)
     else:
         inner = (part(f, 2, None) - part(f, None, -2)) / (2.0 * h)
     first, last = part(chords, None, 1), part(chords, -1, None)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,6 +27,7 @@ from zymase.tracer.arrays.conversion import asarray, holds_traced, integer, valu
 from zymase.tracer.arrays.dispatch import implements, unsupported
 from zymase.tracer.library.numpy.linalg import matrices, square, working_dtype
 from zymase.tracer.state.checks import check
+from zymase.tracer.user_code import user_stack_level
 
 _ONE = np.ones((1, 1))
 _QRResult: Any = type(np.linalg.qr(_ONE))
@@ -89,15 +91,28 @@ def _finite(a: Value) -> Value:
     return a
 
 
+def _general(a: Any) -> Value:
+    """A matrix whose eigenvalues will be complex, as they always are from NumPy 2.5 on."""
+    x = _finite(square(a))
+    if x.dtype.kind == "f" and np.linalg.eigvals(np.eye(1)).dtype.kind == "f":
+        warnings.warn(
+            f"compiled `eig` and `eigvals` always give complex arrays, where NumPy {np.__version__} "
+            "gives real ones if all eigenvalues are real. Take `.real`, or use `eigh` if the "
+            "matrix is symmetric. Passing a complex matrix silences this",
+            RuntimeWarning,
+            stacklevel=user_stack_level(),
+        )
+    return x
+
+
 @implements(np.linalg.eig)
 def eig(a: Any) -> Any:
-    """Always complex, as from NumPy 2.5 on. Before it, the dtype depends on the data."""
-    return _EigResult(*map(TracedArray, spectra.Eig().emit(_finite(square(a)))))
+    return _EigResult(*map(TracedArray, spectra.Eig().emit(_general(a))))
 
 
 @implements(np.linalg.eigvals)
 def eigvals(a: Any) -> TracedArray:
-    return TracedArray(spectra.Eigvals()(_finite(square(a))))
+    return TracedArray(spectra.Eigvals()(_general(a)))
 
 
 def _checked_sizes(s: Value) -> Value:

@@ -12,7 +12,7 @@ from zymase.ir import DType, Shape, Value, ops, other_axes
 from zymase.tracer.arrays import layout
 from zymase.tracer.arrays.array import TracedArray, result
 from zymase.tracer.arrays.constants import supported
-from zymase.tracer.arrays.conversion import asarray, integers, value_of
+from zymase.tracer.arrays.conversion import asarray, cast, integers, value_of
 from zymase.tracer.arrays.dispatch import deliver, implements, unsupported
 from zymase.tracer.arrays.ufuncs import KERNELS, as_mask
 from zymase.tracer.library.numpy import scans
@@ -65,7 +65,7 @@ def reduce(
             f"zero-size array or `where` in reduction operation {ufunc.__name__}, "
             "which has no identity: give `initial`"
         )
-    value = ops.convert(x.value, dtype)
+    value = cast(x.value, np.dtype(dtype))
     mask = None if where is True else value_of(as_mask(where), bool, x.shape)
     if op is None or dtype.kind not in op.combiner.kinds:
         start = ufunc.identity if initial is None else initial

@@ -11,7 +11,7 @@ from zymase.ir import INDEX, Binding, DType, Value, ops
 from zymase.ir.ops.extrema import ScatterMax, ScatterMin
 from zymase.tracer.arrays import indexing
 from zymase.tracer.arrays.array import TracedArray
-from zymase.tracer.arrays.conversion import contents, integer, value_of, writable
+from zymase.tracer.arrays.conversion import cast, contents, integer, value_of, writable
 from zymase.tracer.arrays.dispatch import deliver, implements, unsupported
 from zymase.tracer.arrays.ufuncs import KERNELS, loop_dtypes
 from zymase.tracer.library.numpy import scans
@@ -150,7 +150,7 @@ def at(ufunc: np.ufunc, a: Any, indices: Any, b: Any = None, /) -> None:
     if selection.points is None:
         selection.write(_applied(ufunc, dtypes[0], selection.read(), updates))
     elif ufunc in _SCATTERS and _joins_in_its_own_dtype(ufunc, dtypes[0], target.dtype):
-        update = ops.convert(updates[0], target.dtype)
+        update = cast(updates[0], target.dtype)
         selection.write(-update if ufunc is np.subtract else update, _SCATTERS[ufunc])
     else:
         places = counting(target.size).reshape(target.shape)[indices]
@@ -167,7 +167,7 @@ def _joins_in_its_own_dtype(ufunc: np.ufunc, loop: DType, own: DType) -> bool:
 def _applied(ufunc: np.ufunc, dtype: DType, old: Value, updates: list[Value]) -> Value:
     new = KERNELS[ufunc](ops.convert(old, dtype), *updates)
     assert isinstance(new, Value)
-    return ops.convert(new, old.dtype)
+    return cast(new, old.dtype)
 
 
 def _one_by_one(

@@ -177,6 +177,7 @@ def poch(z: Value, m: Value) -> Value:
     sign = select(reflects, _alternating(m), _gamma_sign(z) * _gamma_sign(z + m))
     size = _exp(_log_rise(select(reflects, 1 - z - m, z), m))
     y = select(_at_pole(z + m) & ~reflects, np.inf, sign * size)
+    y = select(m.eq(0) & ~ops.is_finite(z), 1, y)
     return _whole_if(z.eq(ops.Floor()(z)) & m.eq(ops.Floor()(m)) & (m >= 0), y)
 
 

@@ -10,7 +10,7 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from zymase.ir import COUNTER, Binding, Value, ops
+from zymase.ir import COUNTER, Binding, Value, ZymaseError, ops
 from zymase.ir.builder import Closure
 from zymase.tracer.arrays import conversion
 from zymase.tracer.arrays.array import Contents, Kind, TracedArray
@@ -39,6 +39,7 @@ from zymase.tracer.python.control.forms import (
 from zymase.tracer.python.control.growing import GrowingList
 from zymase.tracer.python.control.identities import Identities
 from zymase.tracer.state.bounds import affine
+from zymase.tracer.state.checks import raise_at_run_time
 from zymase.tracer.state.draws import Repeat
 from zymase.tracer.state.trace import Purpose, Region, current_region
 from zymase.tracer.user_code import refusal
@@ -244,6 +245,10 @@ class RolledLoop:
         trace.growing = growing | self._lists
         try:
             self._step(trip)
+        except Exception as error:
+            if self._optional or isinstance(error, ZymaseError | RecursionError):
+                raise
+            raise_at_run_time(error)  # The loop may make no trip.
         finally:
             trace.growing = growing
         if any(each.is_stale() for each in snapshots):

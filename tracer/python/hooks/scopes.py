@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import importlib
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -50,13 +51,22 @@ def catching(caught: Callable[[], Any]) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def finalizing() -> Iterator[None]:
+def finalizing(jumps: bool) -> Iterator[None]:
+    """Around a `try` with a `finally`. If that `jumps`, it drops the exception that is pending."""
     trace = region.trace if (region := active_region.get()) else Trace()
     trace.finalizers += 1
+    trace.may_swallow += jumps
     try:
         yield
     finally:
         trace.finalizers -= 1
+        trace.may_swallow -= jumps
+
+
+def unless_refused() -> None:
+    """At the start of such a `finally`, which must not drop a refusal."""
+    if isinstance(error := sys.exception(), TraceError):
+        raise error
 
 
 @contextlib.contextmanager

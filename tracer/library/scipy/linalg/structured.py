@@ -42,7 +42,7 @@ def _vector(x: Any) -> Any:
 @implements(scipy.linalg.toeplitz)
 def toeplitz(c: Any, r: Any = None) -> Any:
     column = _vector(c)
-    row = np.conj(column) if r is None else _vector(r)
+    row = column.conjugate() if r is None else _vector(r)
     return _sliding(np.concatenate([row[:0:-1], column]), len(column), len(row), -1)
 
 
