@@ -4,7 +4,6 @@ import multiprocessing
 import os
 import platform
 import re
-import resource
 import statistics
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -132,11 +131,11 @@ def timed(function, arguments, repeats=1):
 
 
 def peak_megabytes():
-    """On Linux, `getrusage` would count the peak of the parent process too."""
+    """NaN except on Linux, where `getrusage` would count the peak of the parent process too."""
     status = Path("/proc/self/status")
-    if status.exists():
-        return int(re.search(r"VmHWM:\s*(\d+)", status.read_text())[1]) * 1024 / 1e6
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    if not status.exists():
+        return float("nan")
+    return int(re.search(r"VmHWM:\s*(\d+)", status.read_text())[1]) * 1024 / 1e6
 
 
 def alone(function, *arguments):

@@ -1,5 +1,11 @@
 """Compile ordinary NumPy code to XLA, with nested derivatives as compiler ops."""
 
+# ruff: noqa: E402
+from pathlib import Path as _Path
+
+if not _Path(__file__).with_name("ir").is_dir():  # In a checkout, the parts are at the top level.
+    __path__.append(str(_Path(__file__).parents[2]))
+
 from zymase.ir.errors import ActivityError, IRError, TraceError, ZymaseError
 from zymase.ir.ops import Binomial, Periodic
 from zymase.tracer.arrays.array import TracedArray

@@ -16,4 +16,5 @@ def test_a_fused_product_is_found_and_the_program_is_shrunk(monkeypatch):
     statements = ["t = t * 3", "a = x + 0.0", "b = x * y - y * 0.3"]
     with pytest.raises(campaign.Mismatch) as caught:
         campaign.compare(statements, 1, "i1")
-    assert len(campaign.shrunk(statements, 1, "i1", caught.value).splitlines()) == 2
+    report = campaign.shrunk(statements, 1, "i1", caught.value)
+    assert sum(line in report for line in statements) == 1

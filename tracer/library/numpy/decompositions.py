@@ -96,7 +96,7 @@ def _general(a: Any) -> Value:
     x = _finite(square(a))
     if x.dtype.kind == "f" and np.linalg.eigvals(np.eye(1)).dtype.kind == "f":
         warnings.warn(
-            f"compiled `eig` and `eigvals` always give complex arrays, where NumPy {np.__version__} "
+            "compiled `eig` and `eigvals` always give complex arrays, where this NumPy "
             "gives real ones if all eigenvalues are real. Take `.real`, or use `eigh` if the "
             "matrix is symmetric. Passing a complex matrix silences this",
             RuntimeWarning,
@@ -113,6 +113,10 @@ def eig(a: Any) -> Any:
 @implements(np.linalg.eigvals)
 def eigvals(a: Any) -> TracedArray:
     return TracedArray(spectra.Eigvals()(_general(a)))
+
+
+def complex_eigenvalues(a: Any) -> TracedArray:
+    return TracedArray(spectra.Eigvals()(_finite(square(a))))
 
 
 def _checked_sizes(s: Value) -> Value:

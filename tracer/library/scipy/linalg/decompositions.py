@@ -98,7 +98,8 @@ def eig(a: Any, *, overwrite_a: Any = False, check_finite: Any = True) -> Any:
 
 @implements(scipy.linalg.eigvals)
 def eigvals(a: Any, *, overwrite_a: Any = False, check_finite: Any = True) -> Any:
-    return decompositions.eigvals(TracedArray(as_square(*taken(a, check_finite=check_finite))))
+    matrix = TracedArray(as_square(*taken(a, check_finite=check_finite)))
+    return decompositions.complex_eigenvalues(matrix)
 
 
 @implements(scipy.linalg.pinv)
@@ -132,7 +133,7 @@ def lstsq(
         raise unsupported("lstsq on stacks of matrices", "Use `vmap`")
     cutoff = float(np.finfo(matrix.dtype).eps) if cond is None else cond
     x, residuals, rank, s = decompositions.least_squares(matrix, TracedArray(right), cutoff)
-    residuals = residuals.reshape(right.shape[1:]) if residuals.size else residuals
+    residuals = residuals.reshape(right.shape[1:])[()] if residuals.size else residuals
     return x, residuals, TracedArray(rank, Kind.WEAK), s
 
 
