@@ -56,3 +56,18 @@ def test_frames():
         return cpython.frame_at(0).f_code.co_name
 
     assert name() == "name", "errors would not name the user's line"
+
+
+def test_the_flags_of_types():
+    problem = "`match` would take the wrong arm, or an object's state in C would go unguarded"
+    assert [cpython.matches_as(x) for x in (range, dict, str)] == ["sequence", "mapping", None], (
+        problem
+    )
+    assert cpython.is_native(io.BytesIO) and not cpython.is_native(Plain), problem
+
+
+def test_what_a_function_can_return():
+    problem = "a context manager could swallow an error unnoticed"
+    functions = [lambda x: None, lambda x: False, lambda x: True, lambda x: x, lambda x: x and None]
+    found = [cpython.returns_only_false(f.__code__) for f in functions]
+    assert found == [True, True, False, False, False], problem

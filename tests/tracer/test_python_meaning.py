@@ -261,6 +261,16 @@ def return_in_finally_keeps_a_refusal(x):
         return len(items)  # noqa: B012
 
 
+@COMPILES.append
+def one_arm_changes_an_object_and_the_other_replaces_it(x):
+    pair = Pair(x[0], x[1])
+    if x[0] > 0:
+        pair = Pair(x[2], x[3])
+    else:
+        pair.a = x[4]
+    return pair.a
+
+
 @MAY_BE_REFUSED.append
 def jump_in_finally(x):
     try:

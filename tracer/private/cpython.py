@@ -42,6 +42,11 @@ def is_native(cls: type) -> bool:
     return bool(cls.__flags__ & _IMMUTABLE_TYPE) or type(vars(cls).get("__new__")) is type(len)
 
 
+def matches_as(cls: type) -> str | None:
+    """Whether a `match` takes instances for a "sequence" or a "mapping"."""
+    return "sequence" if cls.__flags__ & 1 << 5 else "mapping" if cls.__flags__ & 1 << 6 else None
+
+
 def returns_only_false(code: types.CodeType) -> bool:
     """Whether every `return` gives a literal `None` or `False`."""
     steps = [each for each in dis.get_instructions(code) if each.opname not in _INCIDENTAL]

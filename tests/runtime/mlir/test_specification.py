@@ -55,7 +55,7 @@ def check(body, expected, *arguments, rtol=1e-12):
 
 
 def test_conversions():
-    check(generic("stablehlo.convert", 1), np.array([True, False, True]), Z)
+    check(generic("stablehlo.convert", 1), np.array([True, False]), np.array([1, 2j]))
     wild = np.array([300.0, -300, np.nan, np.inf, -1.5])
     check(generic("stablehlo.convert", 1), np.array([127, -128, 0, 127, -1], "i1"), wild)
     check(generic("stablehlo.convert", 1), np.array([300, 0, 0, 2**64 - 1, 0], "u8"), wild)
@@ -231,7 +231,7 @@ def network(x, w):
 def test_bfloat16_modules():
     rng = np.random.default_rng(0)
     x, w = (rng.normal(size=shape).astype(bfloat16) for shape in ((200, 4), (4, 3)))
-    text = jax.jit(network).lower(x, w).as_text()
+    text = jax.export.export(jax.jit(network))(x, w).mlir_module()
     expected = np.asarray(network(jnp.asarray(x), jnp.asarray(w)))
     exported = zy.to_stablehlo(zy.from_stablehlo(text), x, w)
     for f in (zy.from_stablehlo(text), zy.from_jax(network), zy.from_stablehlo(exported)):

@@ -182,6 +182,12 @@ def heaviside(x: Value, at_zero: Value) -> Value:
 
 @kernel(np.power, np.float_power)
 def power(base: Value, exponent: Value) -> Value:
+    if base.dtype.kind == "f" and exponent.splat in (2, -1, 0.5):  # NumPy rounds these correctly.
+        return (
+            ops.Sqrt()(base)
+            if exponent.splat == 0.5
+            else ops.integer_power(base, int(exponent.splat))
+        )
     if base.type.inexact:
         return ops.Power()(base, exponent)
     low, high = bounds(exponent)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from types import UnionType
 from typing import Any, NamedTuple
 
 from zymase.ir import Binding, Value, ZymaseError, ops
@@ -13,7 +14,9 @@ from zymase.tracer.arrays import conversion
 from zymase.tracer.arrays.array import Contents, Kind, Storage, TracedArray
 from zymase.tracer.objects.places import (
     UNSET,
+    Attribute,
     Element,
+    Entry,
     Item,
     Order,
     Place,
@@ -30,6 +33,7 @@ from zymase.tracer.state.trace import Purpose, Region, current_region, current_t
 from zymase.tracer.user_code import refusal
 
 Block = Callable[[], Jump | None]
+_IN_OBJECTS = Entry | Element | Attribute
 
 
 def truth(x: Any) -> Any:
@@ -128,15 +132,15 @@ class _Arm:
         return self.changes[place.identity].after if place.identity in self.changes else place.get()
 
     @contextlib.contextmanager
-    def redone(self) -> Iterator[None]:
-        """With the arrays as this arm left them."""
-        written = [change for change in self.changes.values() if isinstance(change.place, Contents)]
+    def redone(self, kind: type[Place] | UnionType = Contents) -> Iterator[None]:
+        """With the places of this kind as this arm left them."""
+        written = [change for change in self.changes.values() if isinstance(change.place, kind)]
         for place, _, after in written:
             place.set(after)
         try:
             yield
         finally:
-            for place, before, _ in written:
+            for place, before, _ in reversed(written):
                 place.set(before)
 
 
@@ -165,24 +169,22 @@ class _Merge:
             [*(arm.results or [DEAD] * len(names)), *map(arm.value_at, self.places)] for arm in arms
         ]
         self.values = list(zip(*rows, strict=True))
-        self.forms = [self._form(*pair) for pair in self.values]
         for place, pair in zip(self.places, self.values[len(names) :], strict=True):
             if isinstance(place, Whole) or _is_resized(place, pair):
                 raise _resized(place.owner)
-        self.leaves = [
-            [
-                leaf
-                for form, x in zip(self.forms, row, strict=True)
-                for leaf in forms.leaves_of(form, x)
-            ]
-            for row in rows
-        ]
+        self.forms: list[Form] = [forms.Same(a) if a is b else NOTHING for a, b in self.values]
+        for arm, row in zip(arms, rows, strict=True):
+            with arm.redone(_IN_OBJECTS):  # The arm may have changed what is merged.
+                triples = zip(self.forms, row, self.values, strict=True)
+                self.forms = [f if a is b else self.joiner.widen(f, x) for f, x, (a, b) in triples]
+        self.leaves = []
+        for arm, row in zip(arms, rows, strict=True):
+            with arm.redone(_IN_OBJECTS):
+                pairs = zip(self.forms, row, strict=True)
+                self.leaves.append([leaf for pair in pairs for leaf in forms.leaves_of(*pair)])
         # A name that only one arm sets is most likely a temporary, so nothing should lean on it.
         partial = [a is DEAD or b is DEAD for (_, a), (_, b) in zip(*self.leaves, strict=True)]
         self.order = sorted(range(len(partial)), key=partial.__getitem__)
-
-    def _form(self, a: Any, b: Any) -> Form:
-        return forms.Same(a) if a is b else self.joiner.widen(self.joiner.widen(NOTHING, a), b)
 
     def links(self, side: int) -> list[_Link]:
         """What each leaf shares memory with if this arm is taken. To be called within the arm."""

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 from zymase.tracer.objects.places import UNSET
+from zymase.tracer.private import cpython
 from zymase.tracer.python import calls
 from zymase.tracer.python.control.branches import choose, truth
 from zymase.tracer.python.hooks.access import Items
@@ -51,7 +52,7 @@ def _either(x: Any, first: Pattern, *others: Pattern) -> Match:
 
 
 def _sequence(x: Any, *patterns: Pattern) -> Match:
-    if not isinstance(x, Sequence) or isinstance(x, str | bytes | bytearray):
+    if cpython.matches_as(x.__class__) != "sequence":
         return _FAILED
     items, wanted = calls.call(list, x), list(patterns)
     star = next((n for n, pattern in enumerate(patterns) if pattern[0] == "star"), None)
@@ -62,7 +63,7 @@ def _sequence(x: Any, *patterns: Pattern) -> Match:
 
 
 def _mapping(x: Any, keys: Callable[[], Any], rest: str | None, *patterns: Pattern) -> Match:
-    if not isinstance(x, Mapping):
+    if cpython.matches_as(x.__class__) != "mapping":
         return _FAILED
     names = keys()
     holds, bound = _all([calls.call(x.get, key, UNSET) for key in names], patterns)
