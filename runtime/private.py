@@ -3,7 +3,11 @@
 `jax.extend`, which jax offers to libraries, is imported where it is needed.
 """
 
+import contextlib
+import sys
+
 import jax
+from jax._src import config
 from jax._src.xla_bridge import backends_are_initialized
 from jax.core import ShapedArray, Tracer
 from jax.experimental import io_callback
@@ -22,3 +26,9 @@ __all__ = [
 
 x64 = jax.enable_x64
 """Its `value` is the current setting, and a scope that it makes can be entered again."""
+
+
+def embedding_constants() -> contextlib.AbstractContextManager[object]:
+    """Newer versions of jax otherwise make a large constant an extra parameter of the module."""
+    limit = getattr(config, "embedded_constants_max_bytes", contextlib.nullcontext)
+    return limit(sys.maxsize)

@@ -63,7 +63,7 @@ def import_function(
 ) -> tuple[Function, Any]:
     """Lower `fn` with jax and read it in. Also return the shapes of its results, as a pytree."""
     marker = _Marker(name, x64)
-    with jax.enable_x64(x64):
+    with jax.enable_x64(x64), private.embedding_constants():
         jaxpr, shapes = jax.make_jaxpr(fn, return_shape=True)(*examples)
         marked = jax.jit(core.jaxpr_as_fun(marker.marked(jaxpr)), keep_unused=True)
         text = marked.trace(*examples).lower(lowering_platforms=("cpu",)).as_text()

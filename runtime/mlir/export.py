@@ -22,6 +22,7 @@ from zymase.ir.passes.driver import RuleSet, rewrite
 from zymase.ir.passes.status import Status, thread_status
 from zymase.ir.pipeline import simplify
 from zymase.ir.printer import print_functions
+from zymase.runtime import private
 from zymase.runtime.mlir.source import new_context
 from zymase.runtime.xla.backend import XLA
 
@@ -72,7 +73,7 @@ def _spoilt(type: TensorType) -> Value:
 
 def _lowered(op: ops.Op, types: Sequence[TensorType]) -> str:
     run = _BACKEND.lower(build(op.emit, types)).run
-    with jax.enable_x64(True):
+    with jax.enable_x64(True), private.embedding_constants():
         program = jax.jit(run, keep_unused=True)
         traced = program.trace(*(jax.ShapeDtypeStruct(*type) for type in types))
         for platform in _PLATFORMS[:-1]:

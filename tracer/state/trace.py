@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import enum
 import math
-from collections.abc import Callable, Collection, Hashable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from contextvars import ContextVar
 from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
@@ -115,6 +115,12 @@ class Change(NamedTuple):
     @property
     def is_append(self) -> bool:
         return isinstance(self.place, Element) and self.before is UNSET
+
+
+def undo(changes: Sequence[Change]) -> None:
+    backwards = reversed(changes)  # A dict is put in order once it has its keys again.
+    for place, before, _ in sorted(backwards, key=lambda x: type(x.place) is Order):
+        place.set(before)
 
 
 class Purpose(enum.Enum):
@@ -281,10 +287,7 @@ class Region(Builder):
 
     def undo(self) -> list[Change]:
         """Put back what the region found, and say what it had changed."""
-        changes = self.changes()
-        backwards = reversed(changes)  # A dict is put in order once it has its keys again.
-        for place, before, _ in sorted(backwards, key=lambda x: type(x.place) is Order):
-            place.set(before)
+        undo(changes := self.changes())
         self._journal = {}
         return changes
 

@@ -29,11 +29,11 @@ from zymase.tracer.python.control import aliases, forms
 from zymase.tracer.python.control.forms import DEAD, NOTHING, Form, Joiner, Undefined
 from zymase.tracer.python.control.jumps import NO_JUMP, Code, Jump, make_jump
 from zymase.tracer.state.checks import raise_at_run_time
-from zymase.tracer.state.trace import Purpose, Region, current_region, current_trace
+from zymase.tracer.state.trace import Purpose, Region, current_region, current_trace, undo
 from zymase.tracer.user_code import refusal
 
 Block = Callable[[], Jump | None]
-_IN_OBJECTS = Entry | Element | Attribute
+_IN_OBJECTS = Entry | Element | Attribute | Order
 
 
 def truth(x: Any) -> Any:
@@ -135,13 +135,13 @@ class _Arm:
     def redone(self, kind: type[Place] | UnionType = Contents) -> Iterator[None]:
         """With the places of this kind as this arm left them."""
         written = [change for change in self.changes.values() if isinstance(change.place, kind)]
+        written.sort(key=lambda change: type(change.place) is Order)
         for place, _, after in written:
             place.set(after)
         try:
             yield
         finally:
-            for place, before, _ in reversed(written):
-                place.set(before)
+            undo(written)
 
 
 class _Link(NamedTuple):
