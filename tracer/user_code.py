@@ -35,6 +35,13 @@ def is_library(module: str | None) -> bool:
     return file is None or file.startswith(_STANDARD_LIBRARY)
 
 
+@functools.lru_cache(maxsize=4096)
+def is_installed(module: str | None) -> bool:
+    """Whether a module is a library's, or belongs to any other package that was installed."""
+    file = getattr(sys.modules.get(module or ""), "__file__", None) or ""
+    return is_library(module) or "site-packages" in file or "dist-packages" in file
+
+
 def _is_ours(frame: FrameType) -> bool:
     return is_library(frame.f_globals.get("__name__"))
 

@@ -14,6 +14,8 @@ from zymase.ir.analysis.parts import Part, cut, hull, lengths_of, renumbered, wh
 from zymase.ir.builder import replay
 from zymase.ir.passes.dead_code import remove_dead_code
 
+_COMPUTED_IN_PARTS = ops.Elementwise | ops.View | ops.DotGeneral | ops.Reduce | ops.OrderedSum
+
 
 def _computed(op: ops.Op, part: Part, sources: Sequence[Part], operands: list[Value]) -> Value:
     lengths, labels = lengths_of(part), [list(lengths_of(source)) for source in sources]
@@ -23,6 +25,9 @@ def _computed(op: ops.Op, part: Part, sources: Sequence[Part], operands: list[Va
         return ops.reshape(operands[0], lengths.values())
     if isinstance(op, ops.DotGeneral):
         return ops.contract(operands[0], labels[0], operands[1], labels[1], list(lengths))
+    if isinstance(op, ops.OrderedSum):
+        order = sorted(range(len(labels[1])), key=lambda n: labels[1][n] in lengths)
+        return op(operands[0], ops.transpose(operands[1], order))
     x = operands[0]
     if isinstance(op, ops.Reduce):
         x = ops.reduce(
@@ -49,7 +54,7 @@ def compute_needed_parts(function: Function) -> Function:
         if results and results[0] in needed and all(x.size for x in (*operands, *results)):
             y = results[0]
             is_small = 2 * math.prod(lengths_of(needed[y]).values()) <= y.size
-            if is_small or _halves(instruction):
+            if (is_small or _halves(instruction)) and isinstance(op, _COMPUTED_IN_PARTS):
                 sources = source_parts(y, needed[y])
             if sources is not None:
                 plans[y] = sources

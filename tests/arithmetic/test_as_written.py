@@ -94,7 +94,14 @@ def product(x):
     return c
 
 
-@pytest.mark.parametrize("loop", [compensated, running, conditional, nested, product])
+def partly_read(x):
+    y = x[:8]
+    for _ in range(100):
+        y = y + 0.01 * x[8:16]
+    return y[:2]
+
+
+@pytest.mark.parametrize("loop", [compensated, running, conditional, nested, product, partly_read])
 def test_a_loop_adds_in_its_own_order(loop):
     x = RNG.normal(size=1000) * 10 ** RNG.uniform(-3, 3, 1000)
     assert_bits(zy.compile(loop)(x), loop(x))
@@ -115,8 +122,8 @@ def test_the_value_beside_a_derivative_is_as_written_too():
 
 def test_fast_math_hands_the_loop_to_a_reduction():
     exact, fast = (zy.compile(running, fast_math=flag) for flag in (False, True))
-    x = np.append(1e8, np.full(999, 0.9))  # In order, each term is lost.
-    assert exact(x) == running(x) == 1e16 and fast(x) > 1e16 + 500
+    x = np.full(1000, 0.1)  # In order, the roundings all go one way.
+    assert exact(x) == running(x) != fast(x) and np.isclose(exact(x), fast(x), 1e-12)
     with pytest.raises(TypeError, match="fast_math must be True or False"):
         zy.compile(running, fast_math=1)
 

@@ -63,6 +63,7 @@ def test_integer_operations(dtype):
 @pytest.mark.parametrize("dtype", "fdFD")
 def test_elementary_functions_at_special_values(dtype):
     (x,) = grid(dtype)
+    x = x[~(np.isnan(x.imag) & (x.real == 0))]  # C libraries differ on `arccosh` there.
     assert_like_numpy([n for n in ELEMENTARY if n != "log1p"], [x], 8)
     assert_like_numpy(["log1p"], [x[~((abs(x) < 1e-3) & (x != 0))]], 8)  # NumPy's loses digits.
 

@@ -62,7 +62,7 @@ def _attempt(function, arguments):
 
 def compare(statements, seed, dtype):
     """Gives "compared" or "refused", or raises `Mismatch`."""
-    text = programs.source(statements)
+    text = programs.source(statements, seed % 2)
     file = f"<program {hash(text)}>"
     linecache.cache[file] = (0, None, text.splitlines(True), file)
     for names in (PLAIN, COMPILED):

@@ -234,7 +234,8 @@ def lines(statements, indent="    "):
             yield from lines(body or ["pass"] * (body is not None), indent + "    ")
 
 
-def source(statements):
+def source(statements, is_partial=False):
+    """A program that `is_partial` returns parts of its arrays, so that the rest can be left out."""
     start = [
         "a, b, s, t, j, flag, log = x, y, x[0], np.float64(0.5), 1, False, []",
         "o, d = Box(y[::-1], y[1]), {'u': x[2]}",
@@ -243,6 +244,7 @@ def source(statements):
         ["def program(x, y, m, k, h):", *lines([*start, *statements, "return finish()"])]
     )
     results = "s, t, j, flag, h, a.copy(), b.copy(), o.p.copy(), o.q, d, m.copy(), log"
+    results = results.replace(".copy()", "[1:3].copy()") if is_partial else results
     return text.replace("finish()", results) + "\n"
 
 

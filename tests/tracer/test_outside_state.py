@@ -3,14 +3,17 @@
 import array
 import collections
 import contextlib
+import contextvars
 import copy
 import ctypes
 import ctypes.util
 import dataclasses
 import decimal
+import enum
 import functools
 import heapq
 import json
+import logging
 import operator
 import os
 import sys
@@ -142,6 +145,35 @@ READS = {
     "UserDict": (lambda: collections.UserDict({0: 1}), lambda p: p.get(0), set_item),
     "ChainMap": (lambda: collections.ChainMap({}, {0: 1}), lambda p: {**p}[0], set_item),
     "Counter": (lambda: collections.Counter({0: 1}), lambda p: p.total(), set_item),
+    "dok": (
+        lambda: scipy.sparse.dok_array([[1.0]]),
+        lambda p: p.sum(),
+        lambda p: operator.setitem(p, (0, 0), 2),
+    ),
+    "class dict": (lambda: type("C", (), {"k": 1}), lambda p: vars(p)["k"], set_k),
+    "module": (lambda: with_k(types.ModuleType("m")), operator.attrgetter("k"), set_k),
+    "enum": (
+        lambda: enum.Enum("E", {"A": [1]}),
+        lambda p: next(iter(p)).value[0],
+        lambda p: set_item(p.A.value),
+    ),
+    "record": (lambda: np.ones(1, "f8,f8")[0], lambda p: p[0], set_item),
+    "ordered": (
+        lambda: collections.OrderedDict(a=1, b=2),
+        lambda p: [*p.values()][0],
+        lambda p: p.move_to_end("a"),
+    ),
+    "logger": (
+        lambda: logging.Logger("a"),
+        lambda p: p.getEffectiveLevel(),
+        lambda p: p.setLevel(30),
+    ),
+    "context": (lambda: contextvars.ContextVar("v"), lambda p: p.get(1), lambda p: p.set(2)),
+    "dispatch": (
+        lambda: functools.singledispatch(lambda _: 1),
+        lambda p: p(0),
+        lambda p: p.register(int, lambda _: 2),
+    ),
     "bound method": (lambda: {0: 1}.get, lambda p: p(0), lambda p: set_item(p.__self__)),
     "array's method": (lambda: X.copy().dot, lambda p: p(X), lambda p: set_item(p.__self__)),
     "memoised": (lambda: functools.cache(lambda: [1]), lambda p: p()[0], lambda p: set_item(p())),

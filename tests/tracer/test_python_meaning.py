@@ -386,6 +386,19 @@ def test_a_long_integer_survives_meeting_a_float():
     agrees(f, *((np.int64(2**60 + 1), np.float64(flag)) for flag in (1, -1)))
 
 
+def test_a_python_number_survives_meeting_a_narrow_type():
+    def f(pixels, x):
+        best, last, rate = 0, -1, 0.1
+        for p, v in zip(pixels, x):
+            if p > 100:
+                best, last, rate = p, p, v
+        return int(best - 1), best + 200 + 100, last, last < 0, float(rate), rate * 3, rate * x[0]
+
+    agrees(
+        f, *((np.arange(n, n + 40, dtype="u1"), np.linspace(1, 2, 40, dtype="f")) for n in (0, 80))
+    )
+
+
 COLLECTIONS = {
     "min and max": lambda x: (min(x), max(x, key=abs), max(x[0], x[1]), min([], default=x[0])),
     "sorted": lambda x: (sorted(x), sorted(x, reverse=True)[0], list(reversed(x))),

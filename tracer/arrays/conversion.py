@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 from zymase.ir import Array, Binding, DType, Shape, Value, ops
 from zymase.ir.analysis.contents import contents as evaluate
 from zymase.tracer.arrays import array as arrays
-from zymase.tracer.arrays import views
+from zymase.tracer.arrays import doubts, views
 from zymase.tracer.arrays.constants import from_constant, is_weak, supported
 from zymase.tracer.arrays.inputs import current_inputs
 from zymase.tracer.objects import tree
@@ -114,7 +114,7 @@ def value_of(x: Any, dtype: DTypeLike | None = None, shape: Shape | None = None)
             target = supported(dtype)
             if source.kind is arrays.Kind.WEAK and target.kind in "iu":
                 check_fits(value, target)
-            value = cast(value, target)
+            value = doubts.converted(source, cast(value, target), lambda x: cast(x, target))
     if shape is None or shape == value.shape:
         return value
     if len(shape) < value.ndim or any(

@@ -294,7 +294,7 @@ def assigned(new: Any, dtype: np.dtype[Any], shape: Shape) -> Value:
         raise TypeError(f"a complex number cannot be assigned to an array of {dtype}")
     if not shape and isinstance(new, np.number) and dtype.kind == "i":
         conversion.check_fits(conversion.value_of(new), dtype)
-    if dtype.kind in "iu" and (found := doubts.doubt(new)) and found.integer is not None:
+    if (found := doubts.doubt(new)) and found.exact is not None and new.dtype == dtype:
         doubts.require_certain([new])
     value = conversion.value_of(new, dtype)
     extra = value.ndim - len(shape)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from typing import Any
 
 import numpy as np
@@ -12,17 +11,12 @@ from zymase.tracer.arrays.inputs import current_inputs
 from zymase.tracer.jit.compiled import name_of
 from zymase.tracer.state.guards import Guards
 from zymase.tracer.state.watching import Reach
-from zymase.tracer.user_code import is_library, refusal
-
-
-def _is_installed(module: str | None) -> bool:
-    file = getattr(sys.modules.get(module or ""), "__file__", None) or ""
-    return is_library(module) or "site-packages" in file or "dist-packages" in file
+from zymase.tracer.user_code import refusal
 
 
 def arrays_reached(guards: Guards, fn: Any, *arguments: Any) -> list[Array]:
     """The arrays that `fn` can get to. `guards` watch the way there, installed packages aside."""
-    reached = Reach(guards, [fn, *arguments], fixed=_is_installed).objects.values()
+    reached = Reach(guards, [fn, *arguments]).objects.values()
     arrays = [x for x in reached if issubclass(type(x), np.ndarray)]
     inputs = current_inputs()
     for array in map(inputs.follow, filter(inputs.follows, arrays)):

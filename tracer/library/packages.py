@@ -11,7 +11,7 @@ import operator
 import sys
 import types
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -19,9 +19,10 @@ import numpy as np
 from zymase.ir import Binding, TraceError
 from zymase.tracer.arrays import conversion, dispatch, opaque, registry
 from zymase.tracer.arrays.registry import EVERYTHING, Group, Use, package_of, register
+from zymase.tracer.library.effects import DISPLAYS, ask, home_of, is_query, note_effects
 from zymase.tracer.objects import tree
 from zymase.tracer.objects.containers import is_transparent
-from zymase.tracer.objects.contents import is_fixed
+from zymase.tracer.objects.contents import is_fixed, is_opaque
 from zymase.tracer.objects.places import (
     MUTABLE_COLLECTIONS,
     Element,
@@ -30,7 +31,6 @@ from zymase.tracer.objects.places import (
     attribute_place,
 )
 from zymase.tracer.objects.tree import mapped
-from zymase.tracer.private import cpython
 from zymase.tracer.python import calls
 from zymase.tracer.python.calls import iterated
 from zymase.tracer.python.control.iterators import is_iterator
@@ -39,9 +39,7 @@ from zymase.tracer.python.values import load, made
 from zymase.tracer.rewrite.rewriting import rewritten
 from zymase.tracer.state.exposure import adopt, exposed, touching
 from zymase.tracer.state.trace import current_region, current_trace
-from zymase.tracer.state.watching import CHANGING_MODULES
 from zymase.tracer.user_code import (
-    called_by_library,
     is_library,
     parameter_names,
     public_name,
@@ -65,19 +63,6 @@ _BY_NAME = frozenset("__getattribute__ attrgetter methodcaller format_map copy j
 """The functions, types and modules of Python that can read any attribute."""
 _MAKERS = (*MUTABLE_COLLECTIONS, dataclasses.replace, types.SimpleNamespace)
 _TAKING_FUNCTIONS = (map, filter, functools.reduce, itertools.starmap, itertools.accumulate)
-_PURE_MODULES = frozenset(
-    "builtins math cmath operator _operator itertools functools _functools collections copy "
-    "dataclasses typing types re string fractions decimal numbers enum contextlib abc inspect "
-    "statistics bisect _bisect textwrap json heapq _heapq array struct _struct _collections "
-    "_decimal _sre unicodedata hashlib _hashlib zlib base64 binascii colorsys graphlib pprint "
-    "keyword posixpath ntpath numpy scipy pandas jax jaxlib typing_extensions zymase".split()
-)
-_BOOKKEEPING_MODULES = frozenset("warnings _warnings logging threading _thread gc".split())
-"""Their calls have no bearing on a result, and are made only while tracing."""
-_UNROLLED_CALLS = 1000
-"""A loop is unrolled so that it calls an unknown function on each trip, up to this many."""
-_DISPLAYS = ("matplotlib", "IPython", "tqdm")
-_INPUT_OUTPUT = frozenset("open input load loadtxt genfromtxt fromfile save savez savetxt".split())
 _SEEDS = frozenset({"rng", "seed", "random_state"})
 _LOG_LEVELS = frozenset("debug info warning error critical log".split())
 
@@ -88,40 +73,6 @@ _always(Group("zymase"))(operator.call)
 _always(*(Group("logging", level) for level in _LOG_LEVELS))(text.at_run_time)
 _always(Group(str, "format"))(text.deferred)
 _always(Group(str, "join"))(lambda join, parts, /: text.deferred(join, list(iterated(parts))))
-
-
-def _home(function: Any) -> str:
-    """The package whose code runs. For what the user's class inherits, that is its base's."""
-    package, owner = package_of(function), getattr(function, "__self__", function)
-    if type(function) is types.MethodType and not is_library(package):
-        return _home(function.__func__)
-    if is_library(package) or isinstance(owner, types.ModuleType | None):
-        return package
-    classes = (owner if isinstance(owner, type) else type(owner)).__mro__
-    natives = (x for x in classes if not x.__bases__ or cpython.is_native(x))
-    return next(natives).__module__.partition(".")[0]
-
-
-def _note_effects(function: Any, has_arguments: bool = True) -> bool:
-    """Have a call that may read or change the world made each time, by tracing each time.
-
-    Return whether the function is known to depend on its arguments alone.
-    """
-    region, package = current_region(), _home(function)
-    name, what = getattr(function, "__name__", ""), f"the call of {public_name(function)}"
-    touches_files = name in _INPUT_OUTPUT and package in ("builtins", "numpy")
-    is_lookup = name in _SHALLOW and isinstance(getattr(function, "__self__", None), Mapping)
-    if (package in _PURE_MODULES and not touches_files) or is_lookup:
-        return True
-    is_idle = package in _BOOKKEEPING_MODULES or name == "sleep"
-    if touches_files or package in CHANGING_MODULES or not called_by_library():
-        if not is_idle:
-            region.trace.guards.never(what)
-    if package in sys.stdlib_module_names or touches_files or package in _DISPLAYS:
-        region.will_act(what)
-    elif not has_arguments or region.known_trips() <= _UNROLLED_CALLS:
-        region.will_run_unseen(public_name(function))
-    return False
 
 
 @_always(warnings.warn)
@@ -157,7 +108,14 @@ def _call_native(function: Any, /, *arguments: Any, **options: Any) -> Any:
         return _call_memoized(function.__func__, (owner, *arguments), options)
     if hasattr(function, "cache_info") and hasattr(function, "__wrapped__"):
         return _call_memoized(function, arguments, options)
-    is_known = _note_effects(function, bool(arguments or options))
+    if is_query(function):
+        return load(ask(function, *arguments, **options))
+    is_known = note_effects(function, bool(arguments or options))
+    is_foreign = not is_known or (
+        is_opaque(type(owner)) and not (is_fixed(owner) or is_transparent(type(owner)))
+    )
+    if is_foreign and _holds_known_arrays((arguments, options)):
+        return opaque.call_with_contents(function, arguments, options)
     given = [*arguments, *options.values()]
     given[:0] = [owner] * (not is_fixed(owner))
     scope: Any = exposed(function, *given, thorough=not is_known or _reads_by_name(function))
@@ -169,9 +127,8 @@ def _call_native(function: Any, /, *arguments: Any, **options: Any) -> Any:
         scope = touching(*tree.nested_in(given[1:]))
     elif (
         function in (isinstance, issubclass, id, callable)
-        or (not is_known and _is_display(function))
-        or is_known
-        and _home(function) in ("copy", "dataclasses")
+        or home_of(function) in DISPLAYS
+        or home_of(function) in ("copy", "dataclasses")
         and _is_walked(given)
     ):
         scope = touching()
@@ -197,12 +154,13 @@ def _call_native(function: Any, /, *arguments: Any, **options: Any) -> Any:
 
 
 def _reads_by_name(function: Any) -> bool:
-    names = getattr(function, "__name__", ""), type(function).__name__, _home(function)
+    names = getattr(function, "__name__", ""), type(function).__name__, home_of(function)
     return not _BY_NAME.isdisjoint(names)
 
 
-def _is_display(function: Any) -> bool:
-    return _home(function) in _DISPLAYS
+def _holds_known_arrays(x: Any) -> bool:
+    has_arrays = any(each.ndim for each in conversion.traced_within(x))
+    return has_arrays and conversion.binding(x) != Binding.RUN_TIME
 
 
 def _is_walked(arguments: Any) -> bool:
@@ -243,7 +201,11 @@ def _call_numerical(function: Any, /, *arguments: Any, **options: Any) -> Any:
         load(owner)
     ):
         return getattr(load(owner), function.__name__)(*arguments, **options)
-    _note_effects(function)
+    if is_query(function):
+        return ask(function, *arguments, **options)
+    if isinstance(function, np.ufunc) and function.types[0].startswith("O"):
+        current_trace().guards.never("a ufunc from `np.frompyfunc`")
+    note_effects(function)
     objects = [x for x in tree.nested_in((arguments, options)) if _is_data(x)]
     arguments, options = mapped(load, (arguments, options))
     called, method = function, getattr(type(function), "__call__", None)  # noqa: B004

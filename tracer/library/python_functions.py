@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from zymase.ir import Binding, ops
+from zymase.ir import Binding, TraceError, ops
 from zymase.tracer.arrays import conversion, dispatch, registry
 from zymase.tracer.arrays.array import Kind, TracedArray
 from zymase.tracer.arrays.constants import is_weak
@@ -24,6 +24,7 @@ from zymase.tracer.python.calls import iterated
 from zymase.tracer.python.control import branches, forms
 from zymase.tracer.python.control.iterators import is_iterator, next_unless_left
 from zymase.tracer.python.hooks import access, operations, text
+from zymase.tracer.python.hooks.scopes import catching
 from zymase.tracer.python.values import load, made
 from zymase.tracer.state.checks import check
 from zymase.tracer.state.exposure import touching
@@ -129,6 +130,8 @@ def _sorted(iterable: Any, /, **options: Any) -> Any:
         hooked = key and functools.partial(calls.call, key)
         with touching(*(() if key else tree.nested_in(items))):
             return made(sorted(items, key=hooked, **options))
+    numbers = asarray(items).value
+    check(numbers.eq(numbers), TraceError, "where `sorted` puts NaN is not compiled. Use `np.sort`")
     return made(list(np.sort(asarray(items))[:: -1 if options.get("reverse") else 1]))
 
 
@@ -148,7 +151,8 @@ def _getattr(owner: Any, name: Any, /, *default: Any) -> Any:
     if default and is_traced(owner) and not hasattr(owner.__class__, name):
         return default[0]  # A traced number has the attributes of an array too.
     try:
-        return access.Attributes(owner)[str(name)]
+        with catching(lambda: (AttributeError,) * len(default)):
+            return access.Attributes(owner)[str(name)]
     except AttributeError:
         if not default:
             raise

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from zymase.ir import INDEX, Binding, TraceError, ops
-from zymase.tracer.arrays import conversion, dispatch, registry
+from zymase.tracer.arrays import conversion, dispatch, doubts, registry
 from zymase.tracer.arrays.array import Kind, TracedArray
 from zymase.tracer.arrays.constants import is_weak
 from zymase.tracer.arrays.conversion import asarray
@@ -65,7 +65,8 @@ def number(x: Any, dtype: type) -> TracedArray:
         check(size < 2.0**63, OverflowError, "cannot convert {} to a 64-bit integer", size)
     if dtype is int and value.dtype == np.uint64:
         conversion.check_fits(value, INDEX)
-    return TracedArray(ops.convert(value, dtype), Kind.WEAK)
+    convert = functools.partial(ops.convert, dtype=dtype)
+    return TracedArray(doubts.converted(source, convert(value), convert), Kind.WEAK)
 
 
 _when_traced(float)(lambda x: number(x, float))

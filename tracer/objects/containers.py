@@ -245,6 +245,8 @@ _FIELDS: dict[type, tuple[str, ...]] = {
     functools.partial: ("func", "args", "keywords"),
     types.FunctionType: ("__wrapped__",),
     property: ("fget", "fset"),
+    slice: ("start", "stop", "step"),
+    **dict.fromkeys(map(type, ({0: 0}.keys(), {0: 0}.values(), {0: 0}.items())), ("mapping",)),
     **dict.fromkeys((staticmethod, classmethod), ("__func__",)),
     **dict.fromkeys((types.BuiltinFunctionType, types.MethodWrapperType), ("__self__",)),
 }

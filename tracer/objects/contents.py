@@ -42,7 +42,8 @@ _FIXED_PACKAGES = ("jax", "jaxlib", "typing")
 @functools.lru_cache(maxsize=1024)
 def _is_fixed(cls: type) -> bool:
     is_theirs = cls.__module__.partition(".")[0] in _FIXED_PACKAGES
-    return cls is object or is_theirs or issubclass(cls, (*_VALUES, *_CODE, *_CHANNELS))
+    is_listed = issubclass(cls, (*_VALUES, *_CODE, *_CHANNELS)) and cls is not np.void
+    return cls is object or is_theirs or is_listed
 
 
 def is_fixed(x: object) -> bool:

@@ -23,6 +23,11 @@ UNSET = _Unset.UNSET
 MUTABLE_COLLECTIONS = (list, dict, set, collections.deque)
 
 
+def base_of(collection: Any) -> Any:
+    bases = (collections.OrderedDict, *MUTABLE_COLLECTIONS)
+    return next(base for base in bases if issubclass(type(collection), base))
+
+
 class Place:
     __slots__ = ("owner", "key")
 
@@ -103,7 +108,7 @@ class Attribute(Place):
         return getattr(self.owner, self.key, UNSET)
 
     def set(self, value: Any) -> None:
-        base: Any = type if isinstance(self.owner, type) else object
+        base: Any = next(filter(cpython.is_native, type(self.owner).__mro__))
         if value is not UNSET:
             base.__setattr__(self.owner, self.key, value)
         elif self.get() is not UNSET:
@@ -117,11 +122,22 @@ class Whole(Place):
     """All that a list, a deque, a dict or a set holds."""
 
     def get(self) -> Any:
-        return copy.copy(self.owner)
+        """A plain copy, for which no method of a subclass is run."""
+        base = base_of(self.owner)
+        return (
+            dict(base.items(self.owner))
+            if issubclass(base, dict)
+            else list(base.__iter__(self.owner))
+        )
 
     def set(self, value: Any) -> None:
-        self.owner.clear()
-        (self.owner.update if hasattr(self.owner, "update") else self.owner.extend)(value)
+        base = base_of(self.owner)
+        base.clear(self.owner)
+        if issubclass(base, dict):
+            for key, item in value.items():
+                base.__setitem__(self.owner, key, item)
+        else:
+            (base.update if base is set else base.extend)(self.owner, value)
 
     def __str__(self) -> str:
         return f"a {type(self.owner).__name__}"
@@ -129,6 +145,9 @@ class Whole(Place):
 
 class Buffer(Whole):
     """All that a real array or another mutable buffer holds."""
+
+    def get(self) -> Any:
+        return copy.copy(self.owner)
 
     def set(self, value: Any) -> None:
         self.owner[... if hasattr(value, "ndim") else slice(None)] = value
@@ -138,12 +157,12 @@ class Order(Place):
     """The order of a dict's keys."""
 
     def get(self) -> Any:
-        return tuple(self.owner)
+        return tuple(base_of(self.owner).keys(self.owner))
 
     def set(self, value: Any) -> None:
-        for key in value:
-            if key in self.owner:
-                self.owner[key] = self.owner.pop(key)
+        whole = Whole(self.owner)
+        items = whole.get()
+        whole.set({**{key: items[key] for key in value if key in items}, **items})
 
     @property
     def identity(self) -> tuple[Any, ...]:

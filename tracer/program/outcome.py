@@ -15,9 +15,10 @@ from zymase.tracer.arrays.inputs import Inputs
 from zymase.tracer.objects import tree
 from zymase.tracer.objects.containers import Snapshot, container_of
 from zymase.tracer.objects.contents import duplicate, is_fixed
-from zymase.tracer.objects.places import Order, Whole
+from zymase.tracer.objects.places import Order, Whole, variables_of
 from zymase.tracer.python.control import aliases
 from zymase.tracer.python.control.iterators import is_iterator
+from zymase.tracer.rewrite.syntax import HOOKS, is_rewritten
 from zymase.tracer.state.exposure import is_inert
 from zymase.tracer.state.guards import Guards
 from zymase.tracer.state.trace import Change, current_trace
@@ -47,12 +48,26 @@ class _New:
         return duplicate(self._model, self._older) if self._copies else self._model
 
 
+def _has_state(function: Any) -> bool:
+    held = [cell.get() for cell in variables_of(function) if cell.key != HOOKS]
+    is_mutable = not all(map(is_fixed, (*held, *(function.__defaults__ or ()))))
+    return is_mutable or "will_rebind" in function.__code__.co_names
+
+
 class _Results(tree.Flat):
     """A walk in which the mutable objects that are new and cannot be walked are leaves."""
 
     def add(self, x: Any) -> tree.Structure:
         is_atom = id(x) not in self.seen and container_of(x) is None and not tree.is_leaf(x)
-        if is_atom and not (is_inert(x) or is_fixed(x) or is_iterator(x)):
+        if (
+            is_atom
+            and is_rewritten(x)
+            and not current_trace().guards.is_outside(x)
+            and _has_state(x)
+        ):
+            current_trace().guards.never(f"the new closure {x.__name__}, which outlives the call,")
+        is_constant = (is_inert(x) or is_fixed(x)) and not isinstance(x, BaseException)
+        if is_atom and not (is_constant or is_iterator(x)):
             if not current_trace().guards.is_outside(x):
                 self.seen[id(x)] = len(self.leaves)
                 self.leaves.append(_New(x))
@@ -134,7 +149,7 @@ class Outcome:
         ]
         if found := doubts.doubt(x):
             scalar = ops.row(ops.reshape(x.value, (x.size,)), 0)
-            first = self._output(scalar if found.integer is None else found.integer)
+            first = self._output(scalar if found.exact is None else found.exact)
             choices.append(
                 (self._output(found.flag), lambda ys, _: _FINISHES[found.kind](ys[first]))
             )

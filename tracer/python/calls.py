@@ -13,9 +13,10 @@ from typing import Any, cast
 
 from zymase.ir import TraceError
 from zymase.tracer.arrays import conversion, registry
-from zymase.tracer.objects.places import UNSET, Attribute
+from zymase.tracer.objects.places import UNSET, Attribute, Remembered
 from zymase.tracer.private import cpython
 from zymase.tracer.python import sharing
+from zymase.tracer.python.hooks.scopes import suppressing
 from zymase.tracer.python.values import made
 from zymase.tracer.rewrite.rewriting import rewritten
 from zymase.tracer.state.exposure import exposed, is_inert, touching
@@ -59,8 +60,7 @@ def resolve(function: Any) -> Any:
         if function.__code__ is _GENERATOR_MANAGER:
             return contextlib.contextmanager(resolve(vars(function)["__wrapped__"]))
         if function.__code__ is _SINGLE_DISPATCH:
-            choose = vars(function)["dispatch"]
-            return lambda x, /, *rest, **options: call(choose(x.__class__), x, *rest, **options)
+            return functools.partial(_dispatch, vars(function)["dispatch"])
     if kind is functools.partial:
         return functools.partial(resolve(function.func), *function.args, **function.keywords)
     if kind is types.MethodType and not is_library(getattr(function, "__module__", None)):
@@ -69,6 +69,11 @@ def resolve(function: Any) -> Any:
         if not issubclass(function, BaseException) and kind.__call__ is type.__call__:
             return functools.partial(construct, region, function)
     return user_method(function, "__call__") or registry.replacement(function)
+
+
+def _dispatch(choose: Callable[[type], Any], x: Any, /, *arguments: Any, **options: Any) -> Any:
+    current_trace().guards.watch(place := Remembered(choose, ((x.__class__,), ())))
+    return call(place.get(), x, *arguments, **options)
 
 
 def _start(generator_function: Any, /, *arguments: Any, **options: Any) -> Any:
@@ -166,9 +171,13 @@ def iterated(x: Any) -> Any:
 
 
 def _stepping(item: Callable[[int], Any], end: type[Exception]) -> Iterator[Any]:
-    with contextlib.suppress(end):
-        for position in itertools.count():
-            yield item(position)
+    for position in itertools.count():
+        found = UNSET
+        with suppressing(end):
+            found = item(position)
+        if found is UNSET:
+            return
+        yield found
 
 
 def unpacked(mapping: Any) -> Any:

@@ -29,6 +29,7 @@ from zymase.tracer.python.hooks.operations import (
 from zymase.tracer.python.hooks.patterns import matched
 from zymase.tracer.python.hooks.scopes import (
     catching,
+    evaluated,
     finalizing,
     own_cells,
     unless_refused,

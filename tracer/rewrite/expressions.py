@@ -98,6 +98,9 @@ class Expressions(ast.NodeTransformer):
             if node.func.id == "vars" and len(node.args) == 1:
                 owner = hook("Attributes", self.visit(node.args[0]))
                 return ast.Subscript(owner, ast.Constant("__dict__"), ast.Load())
+            if node.func.id in ("eval", "exec") and node.args:
+                namespace = ast.Call(name("globals"), [], [])
+                node.args[0] = hook("evaluated", node.args[0], namespace)
             if node.func.id == "super" and not node.args and self._first:
                 node.args = [name("__class__"), name(self._first)]
             return node

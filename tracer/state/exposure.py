@@ -9,6 +9,7 @@ from __future__ import annotations
 import array
 import contextlib
 import operator
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -20,11 +21,15 @@ from zymase.tracer.objects.places import MUTABLE_COLLECTIONS, UNSET, Buffer, Ent
 from zymase.tracer.state.guards import contents_of
 from zymase.tracer.state.trace import CONTROL, Region, active_region
 from zymase.tracer.state.watching import Reach, watch_everything
-from zymase.tracer.user_code import is_library, refusal
+from zymase.tracer.user_code import is_installed, is_library, refusal
 
 _BUFFERS = (np.ndarray, bytearray, array.array)
 _COMPARED_BYTES = 1 << 16
 """Outside branches and loops a larger buffer is not copied. Its guard notices a change."""
+UNROLLED_CALLS = 1000
+"""A loop is unrolled so that unknown code runs on each of its trips, up to this many."""
+_ONLY_READ = ("pandas", "operator", "_struct", "scipy")
+"""Packages whose opaque objects are seldom changed by a call."""
 
 
 def is_inert(x: Any) -> bool:
@@ -72,6 +77,10 @@ class _Before:
         self._buffers = [(Buffer(x), Buffer(x).get()) for x in copied]
         hidden = (x for x in reach.opaque if type(x) not in _BUFFERS and not _is_new(region, x))
         self._opaque = [(x, fingerprint(x)) for x in hidden] if is_careful else []
+        for x, _ in self._opaque:  # A change would be seen only after it could no longer be undone.
+            is_read = type(x).__module__.partition(".")[0] in _ONLY_READ
+            if not is_read and region.known_trips() <= UNROLLED_CALLS:
+                region.will_run_unseen(f"a {type(x).__name__}")
 
     def journal(self) -> None:
         added = [(Entry(vars(x), n), UNSET) for x, old in self._names for n in vars(x).keys() - old]
@@ -102,12 +111,13 @@ class _Before:
 
 
 def _is_the_users(x: Any) -> bool:
-    return not is_library(type(x).__module__)
+    return not is_installed(type(x).__module__)
 
 
 def _keeps_caches(x: Any) -> bool:
-    """NumPy's and SciPy's objects fill private attributes as they are read."""
-    return type(x).__module__.partition(".")[0] in ("numpy", "scipy")
+    """The objects of such packages fill private attributes as they are read."""
+    package = type(x).__module__.partition(".")[0]
+    return is_installed(package) and package not in sys.stdlib_module_names
 
 
 def _is_new(region: Region, x: Any) -> bool:

@@ -110,9 +110,9 @@ class Captured:
 
 
 def contents_of(collection: Any) -> list[Any]:
-    if isinstance(collection, dict):
-        return [*dict.keys(collection), *dict.values(collection)]
-    return list(collection)
+    if type(collection) is dict:
+        return [*collection, *collection.values()]
+    return collection[:] if type(collection) is list else contents_of(Whole(collection).get())
 
 
 def _still_holds(collection: Any, items: list[Any]) -> bool:
@@ -250,7 +250,9 @@ class Guards:
                 self.note(item, place or what)
 
     def finish(self) -> None:
-        """Let go of what only tracing needed."""
+        """Let go of what only tracing needed. A trace that has changed what it read is spent."""
+        if isinstance(what := self.broken(), str | Place):
+            self.require(lambda: False, what)
         self._watched, self.holders = set(), {}
         self._outside = {key: x for key, x in self._outside.items() if not _is_array(x)}
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import enum
 import types
-from collections.abc import Callable, Iterable, Sequence
+import weakref
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,7 +25,7 @@ from zymase.tracer.private.cpython import global_names, nested_codes
 from zymase.tracer.private.scipy import GENERATOR_ATTRIBUTE
 from zymase.tracer.rewrite.syntax import HOOKS, is_rewritten
 from zymase.tracer.state.guards import Guards
-from zymase.tracer.user_code import is_library
+from zymase.tracer.user_code import is_installed
 
 CHANGING_MODULES = frozenset({"time", "datetime", "random", "secrets", "uuid", "numpy.random"})
 _ONLY_IF_CALLED = frozenset({"__init__", "__post_init__", "__new__", "__call__"})
@@ -48,7 +50,7 @@ class Reach:
 
     Of the user's objects, that is their special methods and the attributes that reached code names,
     or all attributes if the walk is `thorough`. Of a library's objects it is everything. The code
-    and the classes of the modules that are `fixed` are not followed.
+    and the classes of installed packages are not followed.
     """
 
     def __init__(
@@ -56,9 +58,8 @@ class Reach:
         guards: Guards,
         roots: Sequence[Any],
         thorough: bool = False,
-        fixed: Callable[[str | None], bool] = is_library,
     ) -> None:
-        self._guards, self._thorough, self._fixed = guards, thorough, fixed
+        self._guards, self._thorough, self._roots = guards, thorough, roots
         self.names = (
             {"__call__", "__init__", "__post_init__"} if any(map(callable, roots)) else set()
         )
@@ -88,10 +89,17 @@ class Reach:
         if issubclass(kind, type):
             return self._in_class(x)
         if issubclass(kind, types.ModuleType):
-            names = () if self._fixed(x.__name__) else self.names & vars(x).keys()
+            names = () if is_installed(x.__name__) else self.names & vars(x).keys()
+            if self._thorough and any(x is root for root in self._roots):
+                self._watched(Entry(vars(x), name) for name in vars(x) if name[0] != "_")
             return self._watched(Entry(vars(x), name) for name in names)
+        if issubclass(kind, enum.Enum) and not is_installed(kind.__module__):
+            self._guards.note(x, Element((x,), 0))
+            return [kind, *self._in_attributes(x)]
+        if issubclass(kind, weakref.ref) and not any(x is root for root in self._roots):
+            return [weakref.ref.__call__(x)]
         if is_fixed(x) or issubclass(kind, RANDOM_SOURCES) or _is_ours(x, self._guards):
-            return [] if self._fixed(kind.__module__) else [kind]
+            return [] if is_installed(kind.__module__) else [kind]
         held = [item for item, _ in holdings(x)]
         if issubclass(kind, np.ndarray):
             self._guards.pin(x)
@@ -107,7 +115,7 @@ class Reach:
         return [kind, *held, *self._in_attributes(x)]
 
     def _in_function(self, function: types.FunctionType) -> list[Any]:
-        if self._fixed(function.__globals__.get("__name__")):
+        if is_installed(function.__globals__.get("__name__")):
             return [item for item, _ in holdings(function)]
         for code in nested_codes(function.__code__):  # `getattr` and the hooks take strings.
             self.names.update(code.co_names, (x for x in code.co_consts if type(x) is str))
@@ -118,7 +126,7 @@ class Reach:
         return self._watched(places, guarded=False)
 
     def _in_class(self, cls: type) -> list[Any]:
-        own = [base for base in cls.__mro__ if not self._fixed(base.__module__)]
+        own = [base for base in cls.__mro__ if not is_installed(base.__module__)]
         if own and len(own) < len(cls.__mro__) - 1:
             # The library's base class may call any method, as a Flax module does `setup`.
             self.names.update(name for name, member in vars(cls).items() if callable(member))
@@ -134,11 +142,11 @@ class Reach:
     def _in_attributes(self, x: Any) -> list[Any]:
         kind, is_outside = type(x), self._guards.is_outside(x)
         names = cpython.slot_names(kind)
-        takes_all = self._thorough or any(self._fixed(c.__module__) for c in kind.__mro__[:-1])
+        takes_all = self._thorough or any(is_installed(c.__module__) for c in kind.__mro__[:-1])
         if cpython.has_dict(kind):
             self.instances.append(x)
             names += vars(x)
-            if is_outside and self._thorough and not self._fixed(kind.__module__):
+            if is_outside and self._thorough and not is_installed(kind.__module__):
                 self._guards.watch_names(x)
         # Only `rvs` draws from the generator that a SciPy distribution holds.
         names = [n for n in names if n in self.names or (takes_all and n != GENERATOR_ATTRIBUTE)]

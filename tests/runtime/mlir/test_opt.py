@@ -158,7 +158,7 @@ FAULTS = {
         6,
         "dynamic shape",
     ),
-    "bfloat16": (SQUARE.replace("f64", "bf16"), 6, "bf16 is not supported"),
+    "eight-bits": (SQUARE.replace("f64", "f8E5M2"), 6, "f8E5M2 is not supported"),
     "empty": ("", 1, "no @main"),
     "bytecode": (b"ML\xefR\x0dStableHLO", 1, "bytecode is damaged"),
     "brackets": ("\nmodule attributes {a.b = " + "[" * 10**6, 2, "limit of 256"),

@@ -12,7 +12,7 @@ from zymase.ir import ops, pipeline
 from zymase.ir.builder import build, inline
 from zymase.ir.errors import IRError
 from zymase.ir.printer import print_module
-from zymase.ir.types import ELEMENT_NAMES
+from zymase.ir.types import BFLOAT16, ELEMENT_NAMES
 from zymase.ir.verify import verify
 from zymase.runtime.mlir.reader import read_main
 from zymase.runtime.mlir.source import parse
@@ -38,7 +38,7 @@ def test_every_op(sample):
             np.testing.assert_array_equal(a, b, strict=True)
 
 
-@pytest.mark.parametrize("dtype", ELEMENT_NAMES, ids=str)
+@pytest.mark.parametrize("dtype", [x for x in ELEMENT_NAMES if x.kind != "V"], ids=str)
 def test_constants_keep_their_bits(dtype):
     rng = np.random.default_rng(0)
     noise = rng.integers(0, 2 if dtype.kind == "b" else 256, 600 * dtype.itemsize, np.uint8)
@@ -49,6 +49,13 @@ def test_constants_keep_their_bits(dtype):
         parts.append(np.array([0.0, -0.0, np.inf, -np.inf, np.nan, 1e-5, 0.1, 6e4], dtype))
     again = read_back(build(lambda: map(ops.constant, parts), []))
     assert [y.constant.tobytes() for y in again.results] == [x.tobytes() for x in parts]
+
+
+def test_bfloat16_constants_keep_their_values():
+    data = np.arange(0, 2**16, 97, np.uint16).view(BFLOAT16)
+    for part in (data, data[::9], data[5]):
+        again = read_main(print_module(build(lambda: [ops.constant(part)], [])))
+        np.testing.assert_array_equal(again.results[0].constant.astype("f"), part.astype("f"))
 
 
 def generated(rng, depth):

@@ -24,7 +24,7 @@ from zymase.tracer.objects.places import (
     Whole,
     variables_of,
 )
-from zymase.tracer.python.calls import special
+from zymase.tracer.python.calls import special, user_method
 from zymase.tracer.python.control import aliases, forms
 from zymase.tracer.python.control.forms import DEAD, NOTHING, Form, Joiner, Undefined
 from zymase.tracer.python.control.jumps import NO_JUMP, Code, Jump, make_jump
@@ -41,8 +41,13 @@ def truth(x: Any) -> Any:
     if not conversion.is_traced(x):
         if type(x) is bool:
             return x
-        name = "__bool__" if hasattr(type(x), "__bool__") else "__len__"
-        return truth(special(bool, name, x)) if hasattr(type(x), name) else True
+        has_own = user_method(x, "__bool__") or hasattr(type(x), "__bool__")
+        name = "__bool__" if has_own else "__len__"
+        return (
+            truth(special(bool, name, x))
+            if user_method(x, name) or hasattr(type(x), name)
+            else True
+        )
     array = conversion.asarray(x)
     if array.size != 1:
         raise ValueError(

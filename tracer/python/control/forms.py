@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias, cast
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -70,12 +70,10 @@ class Tensor:
     """None if the paths differ."""
     was: Kind | None = None
     """For an array that some paths leave a scalar, the kind of that. A flag says which path."""
-    integer: DType | None = None
-    """For a float that some paths leave a NumPy integer, the dtype of that. It is kept too."""
-
-    @property
-    def keeps_integer(self) -> bool:
-        return self.integer is not None and self.type.inexact and self.kind is Kind.SCALAR
+    other: Tensor | None = None
+    """For a scalar that on some paths does not fit `type`, its form there. That is kept too."""
+    is_long: bool = False
+    """Whether it is an integer that may have more digits than a float."""
 
     def holding(self, value: Value) -> TracedArray:
         array = TracedArray(value, self.kind, self.layout)
@@ -85,18 +83,11 @@ class Tensor:
     def value_of(self, x: Any) -> Value:
         if x is DEAD:
             return ops.zeros(self.type)
-        if callable(x):
-            return cast(Value, x())
-        if (
-            self.type.inexact
-            and not self.keeps_integer
-            and _is_long(given := conversion.asarray(x))
-        ):
-            check(
-                ~ops.reduce(ops.ReduceOr, doubts.loses_digits(given.value)),
-                TraceError,
-                doubts.TOO_LARGE,
-            )
+        if self.other:
+            return ops.convert(conversion.value_of(x), self.type.dtype)
+        if self.type.inexact and _is_long(given := conversion.asarray(x)):
+            lost = ops.reduce(ops.ReduceOr, doubts.is_lost(given.value, np.dtype(float)))
+            check(~lost, TraceError, doubts.DOES_NOT_FIT)
         return conversion.value_of(x, *self.type[::-1])
 
 
@@ -166,17 +157,16 @@ class Joiner:
         if _is_numeric(x):
             array = conversion.asarray(x)
             found = doubts.doubt(array)
-            was = found.kind if found and found.integer is None else None
-            is_long = array.kind is Kind.SCALAR and _is_long(array)
-            whole = found.integer if found else array if is_long else None
+            exact = found.exact if found else None
             return Tensor(
                 array.type,
                 array.kind,
                 array.layout,
                 array.storage.has_one_order,
                 array.writeable,
-                was,
-                None if whole is None else whole.dtype,
+                was=found.kind if found and exact is None else None,
+                other=Tensor(exact.type, found.kind) if found and exact is not None else None,
+                is_long=array.kind is Kind.SCALAR and _is_long(array),
             )
         if (how := container_of(x)) is None or conversion.is_traced(x):
             return Same(x) if self.is_outer(x) else Broken("has no fixed shape")
@@ -228,7 +218,7 @@ class Joiner:
             return None
         kind = next(kind for kind in Kind if kind in (a.kind, b.kind))
         if a.type.shape != b.type.shape:
-            return replace(b, type=b.type.with_dtype(dtype), was=a.kind)
+            return replace(b, type=b.type.with_dtype(dtype), was=a.kind, other=None)
         return Tensor(
             b.type.with_dtype(dtype),
             kind,
@@ -236,8 +226,21 @@ class Joiner:
             a.has_one_order and b.has_one_order and a.layout == b.layout,
             a.writeable if a.writeable == b.writeable else None,
             a.was or b.was,
-            a.integer or b.integer,
+            _other_form(a, b, dtype) if kind is Kind.SCALAR else None,
+            dtype.kind in "iu" and (a.is_long or b.is_long),
         )
+
+
+def _other_form(a: Tensor, b: Tensor, dtype: DType) -> Tensor | None:
+    """The form of the path whose scalar the common `dtype` does not always hold."""
+    is_narrow = dtype not in ("i8", "f8", "c16")
+    found = [x.other for x in (a, b) if x.other] + [
+        Tensor(x.type, x.kind)
+        for x in (a, b)
+        if (x.kind is Kind.WEAK and is_narrow and x.type.dtype.kind != "b")
+        or (x.is_long and dtype.kind in "fc")
+    ]
+    return max(found, key=lambda x: "uifc".index(x.type.dtype.kind), default=None)
 
 
 def _is_zero(x: Any) -> bool:
@@ -259,30 +262,30 @@ def _is_long(x: TracedArray) -> bool:
 
 
 def _doubt_parts(form: Tensor, x: Any) -> Iterator[tuple[Tensor, Any]]:
-    """The flag of a doubtful value, and then its integer if it has one."""
+    """The flag of a doubtful value, and then its other form if it has one."""
     array = None if x is DEAD else conversion.asarray(x)
-    flag, _, integer = doubts.doubt(array) or (None, None, None)
-    if (
-        flag is None
-        and array is not None
-        and form.keeps_integer
-        and form.integer == array.dtype
-        and _is_long(array)
-    ):
-        yield FLAG, lambda: doubts.loses_digits(array.value)  # Emitted in the arm that has it.
-        yield Tensor(array.type, Kind.SCALAR), array
-        return
-    is_scalar = bool(form.was) and array is not None and not array.ndim
-    yield FLAG, is_scalar if flag is None else TracedArray(flag, Kind.WEAK)
-    if form.keeps_integer and form.integer:
-        model = Tensor(TensorType((), form.integer), Kind.SCALAR)
-        yield model, DEAD if integer is None else model.holding(integer)
+    flag, _, exact = doubts.doubt(array) or (None, None, None)
+    if flag is not None:
+        yield FLAG, TracedArray(flag, Kind.WEAK)
+        array = None if exact is None else TracedArray(exact, Kind.SCALAR)
+    elif array is None or array.ndim:
+        yield FLAG, False
+    else:
+        is_other = (
+            form.other is not None
+            and array.kind is form.other.kind
+            and array.dtype != form.type.dtype
+        )
+        yield FLAG, is_other or bool(form.was)
+    if form.other:
+        is_given = array is not None and (flag is not None or array.dtype != form.type.dtype)
+        yield form.other, array if is_given else DEAD
 
 
 def parts_of(form: Form, x: Any) -> Iterator[tuple[Tensor | Node, Any]]:
     """Each tensor and each node of `form`, with what `x` has there."""
     if isinstance(form, Tensor):
-        if form.was or form.keeps_integer:
+        if form.was or form.other:
             yield from _doubt_parts(form, x)
         yield form, conversion.asarray(x) if type(x) is np.ndarray else x
     elif isinstance(form, Optional):
@@ -305,12 +308,12 @@ def assemble(form: Form, arrays: Iterator[TracedArray], name: str) -> Any:
     match form:
         case Same():
             return form.value
-        case Tensor(was=None, keeps_integer=False):
+        case Tensor(was=None, other=None):
             return next(arrays)
         case Tensor():
-            flag, integer = next(arrays).value, next(arrays).value if form.keeps_integer else None
-            array = next(arrays)
-            region.trace.doubts[array.storage.held] = Doubt(flag, form.was or form.kind, integer)
+            flag, exact = next(arrays).value, next(arrays).value if form.other else None
+            array, kind = next(arrays), form.was or (form.other or form).kind
+            region.trace.doubts[array.storage.held] = Doubt(flag, kind, exact)
             return array
         case Optional():
             holds = next(arrays)

@@ -369,7 +369,7 @@ def _narrow(final: TracedArray, tail: forms.Tensor) -> None:
         final.writeable = tail.writeable
     if not final.storage.has_one_order and tail.has_one_order and not final.storage.aliases:
         final.layout, final.storage.has_one_order = tail.layout, True
-    if not (tail.was or tail.integer) and tail.type.shape == final.shape:
+    if not (tail.was or tail.other) and tail.type.shape == final.shape:
         current_region().trace.doubts.pop(final.storage.held, None)
 
 

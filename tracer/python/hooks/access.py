@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import collections
+import enum
 import functools
 import operator
 import types
@@ -16,7 +18,6 @@ from zymase.tracer.arrays.registry import package_of
 from zymase.tracer.objects.containers import is_transparent
 from zymase.tracer.objects.contents import is_fixed, is_opaque
 from zymase.tracer.objects.places import (
-    MUTABLE_COLLECTIONS,
     UNSET,
     Attribute,
     Element,
@@ -62,6 +63,8 @@ class Attributes:
             read = _reader(class_member(region, classes, name), instance)
         elif isinstance(owner, type):
             member = class_member(region, owner, name)
+            if name == "__dict__":
+                _watch_namespace(region, owner)
             read = user_method(member, "__get__")
             read = read and functools.partial(read, None, owner)
             if member is UNSET:
@@ -82,6 +85,7 @@ class Attributes:
             return plain(owner, name, *value)
         if isinstance(owner, type):
             region.trace.guards.note(owner, Attribute(owner, name))
+        _note_member(region, owner)
         if method := user_method(owner, by_owner):
             return method(name, *value)
         member = class_member(region, type(owner), name)
@@ -105,9 +109,25 @@ def _of_module(region: Region, module: types.ModuleType, name: str) -> Any:
     place, is_theirs = Entry(vars(module), name), is_library(module.__name__)
     if not is_theirs or not (is_fixed(x := place.get()) or callable(x)):
         region.trace.guards.watch(place)
+    if name == "__dict__":
+        _watch_namespace(region, module)
     if not is_theirs and place.get() is UNSET and "__getattr__" in vars(module):
         return load(calls.call(vars(module)["__getattr__"], name))
     return load(getattr(module, name))
+
+
+def _watch_namespace(region: Region, owner: type | types.ModuleType) -> None:
+    if not is_library(owner.__module__ if isinstance(owner, type) else owner.__name__):
+        region.trace.guards.watch_names(owner)
+        for name in [x for x in vars(owner) if not x.startswith("__")]:
+            region.trace.guards.watch(attribute_place(owner, name))
+
+
+def _note_member(region: Region, owner: Any) -> None:
+    """An enum's member is older than the call, however it was reached."""
+    if isinstance(owner, enum.Enum) and not is_library(type(owner).__module__):
+        region.trace.guards.note(owner, Element((owner,), 0))
+        region.trace.guards.watch(Entry(vars(owner), "_value_"))
 
 
 def _is_computed(owner: Any, member: Any) -> bool:
@@ -128,6 +148,7 @@ def _reader(member: Any, owner: Any) -> Callable[[], Any] | None:
 
 def _of_instance(region: Region, owner: Any, name: str) -> Callable[[], Any] | None:
     """Guard what `owner.name` depends on. Return what reads it, unless that is plain `getattr`."""
+    _note_member(region, owner)
     if method := user_method(owner, "__getattribute__"):
         return functools.partial(method, name)
     guards, member = region.trace.guards, class_member(region, type(owner), name)
@@ -182,6 +203,8 @@ class Items:
 
     def __getitem__(self, key: Any) -> Any:
         owner, region = self._owner, active_region.get()
+        if region is not None and region.trace.doubts:
+            doubts.require_certain(conversion.traced_within(key))
         if region is None or conversion.is_traced(owner):
             return owner[key]
         if method := user_method(owner, "__getitem__"):
@@ -218,14 +241,16 @@ class Items:
 
     def _announce(self, key: Any) -> Any:
         owner, region = self._owner, active_region.get()
+        if region is not None and region.trace.doubts:
+            doubts.require_certain(conversion.traced_within(key))
         if region is None or conversion.is_traced(owner):
             return key
         key = conversion.contents(key, f"an index into a {type(owner).__name__}")
-        if isinstance(owner, dict):
+        if isinstance(owner, dict) and not _has_own_items(owner):
             region.will_write(Item(owner, key))
         elif isinstance(owner, list) and not isinstance(key, slice):
             region.will_write(Element(owner, range(len(owner))[key]))
-        elif isinstance(owner, MUTABLE_COLLECTIONS):
+        elif isinstance(owner, collections.deque | list):
             region.will_write(Whole(owner))
         elif is_opaque(type(owner)) or package_of(type(owner)) in ("os", "scipy"):
             region.will_act(f"assigning to an item of a {type(owner).__name__}")
@@ -233,8 +258,14 @@ class Items:
         return key
 
 
+def _has_own_items(owner: Any) -> bool:
+    """Whether a library's subclass of `dict` keeps its items in a way of its own."""
+    return type(getattr(type(owner), "__getitem__", None)) is types.FunctionType
+
+
 def _item(operation: Callable[..., Any], owner: Any, key: Any, *value: Any) -> Any:
-    if is_transparent(type(owner)) and type(owner) is not types.MappingProxyType:
+    is_plain = is_transparent(type(owner)) and not _has_own_items(owner)
+    if is_plain and type(owner) is not types.MappingProxyType:
         with touching(*(key if type(key) is tuple else (key,))):
             return operation(owner, key, *value)
     return _touched(operation, owner, key, *value)

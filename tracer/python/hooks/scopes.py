@@ -5,12 +5,14 @@ from __future__ import annotations
 import contextlib
 import importlib
 import sys
+import types
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from zymase.ir import TraceError
 from zymase.tracer.objects.places import Entry, variables_of
 from zymase.tracer.state.trace import Trace, active_region
+from zymase.tracer.state.watching import watch_everything
 from zymase.tracer.user_code import is_library
 
 
@@ -25,6 +27,16 @@ def will_import(namespace: dict[str, Any], source: str, *names: str) -> None:
         module = importlib.import_module(source, namespace.get("__package__"))
         for name in () if is_library(module.__name__) else names:
             region.trace.guards.watch(Entry(vars(module), name))
+
+
+def evaluated(source: Any, namespace: dict[str, Any]) -> Any:
+    """Guard the globals that the argument of `eval` or `exec` names."""
+    if region := active_region.get():
+        code = (
+            compile(source.strip(), "<text>", "exec") if isinstance(source, str | bytes) else source
+        )
+        watch_everything(region.trace.guards, types.FunctionType(code, namespace))
+    return source
 
 
 def will_rebind(names: Callable[[], Any]) -> None:
