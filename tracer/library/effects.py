@@ -99,7 +99,8 @@ def note_effects(function: Any, has_arguments: bool = True) -> bool:
         getattr(function, "__self__", None), Mapping
     )
     if type(function) is types.FunctionType and function in _SETTERS:
-        ask(_SETTERS[function])  # If the setting changes, this trace is not used again.
+        if region.trace.guards.is_first(function):
+            ask(_SETTERS[function])  # If the setting stays changed, this trace is not used again.
         region.will_act(what)
     if (package in _PURE_MODULES and not touches_files) or is_lookup or function is sys.getsizeof:
         return True

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import collections
+import threading
+import types
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -48,10 +50,15 @@ class _New:
         return duplicate(self._model, self._older) if self._copies else self._model
 
 
-def _has_state(function: Any) -> bool:
-    held = [cell.get() for cell in variables_of(function) if cell.key != HOOKS]
-    is_mutable = not all(map(is_fixed, (*held, *(function.__defaults__ or ()))))
-    return is_mutable or "will_rebind" in function.__code__.co_names
+def _cannot_be_copied(x: Any) -> bool:
+    """Whether `x` has an identity or a state of its own that `copy.deepcopy` would not renew."""
+    if type(x) is types.BuiltinFunctionType:
+        return not is_fixed(x) and not current_trace().guards.is_outside(x.__self__)
+    if not is_rewritten(x):
+        return type(x) in (object, type(threading.Lock()))
+    held = [cell.get() for cell in variables_of(x) if cell.key != HOOKS]
+    is_mutable = not all(map(is_fixed, (*held, *(x.__defaults__ or ()))))
+    return is_mutable or "will_rebind" in x.__code__.co_names
 
 
 class _Results(tree.Flat):
@@ -59,13 +66,8 @@ class _Results(tree.Flat):
 
     def add(self, x: Any) -> tree.Structure:
         is_atom = id(x) not in self.seen and container_of(x) is None and not tree.is_leaf(x)
-        if (
-            is_atom
-            and is_rewritten(x)
-            and not current_trace().guards.is_outside(x)
-            and _has_state(x)
-        ):
-            current_trace().guards.never(f"the new closure {x.__name__}, which outlives the call,")
+        if is_atom and not current_trace().guards.is_outside(x) and _cannot_be_copied(x):
+            current_trace().guards.never(f"a new {type(x).__name__} that outlives the call")
         is_constant = (is_inert(x) or is_fixed(x)) and not isinstance(x, BaseException)
         if is_atom and not (is_constant or is_iterator(x)):
             if not current_trace().guards.is_outside(x):

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from zymase.tracer.objects import tree
-from zymase.tracer.objects.contents import fingerprint, is_fixed
+from zymase.tracer.objects.contents import RANDOM_SOURCES, fingerprint, is_fixed
 from zymase.tracer.objects.places import MUTABLE_COLLECTIONS, UNSET, Buffer, Entry, Place, Whole
 from zymase.tracer.state.guards import contents_of
 from zymase.tracer.state.trace import CONTROL, Region, active_region
@@ -70,6 +70,8 @@ class _Before:
         self._caches = {id(vars(x)) for x in reach.instances if _keeps_caches(x)}
         collections = (x for x in objects if issubclass(type(x), MUTABLE_COLLECTIONS))
         self._collections = [(Whole(x), Whole(x).get()) for x in collections]
+        drawn_from = (x for x in objects if issubclass(type(x), RANDOM_SOURCES))
+        self._generators = [(x, fingerprint(x)) for x in drawn_from]
         buffers = [x for x in objects if type(x) in _BUFFERS]
         if any(region.trace.inputs.has_written(x) for x in buffers):
             raise _shared_array()
@@ -97,6 +99,9 @@ class _Before:
                 if self._region.trace.inputs.follows(place.owner):
                     raise _shared_array()
                 self._redo(place, old)
+        if any(state is None or fingerprint(x) != state for x, state in self._generators):
+            self._region.trace.guards.never("a random draw by code that is not traced")
+            self._region.will_run_unseen("a random draw")
         for x, contents in self._opaque:
             if contents is None:
                 self._region.will_run_unseen(f"a {type(x).__name__}")

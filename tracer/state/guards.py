@@ -145,10 +145,15 @@ class Guards:
         """Keep the trace from being reused, for this reason."""
         self.require(lambda: False, Unguardable(why, user_location()))
 
+    def is_first(self, subject: Hashable) -> bool:
+        """Whether `subject` has no guard yet. From now on it counts as having one."""
+        is_new = subject not in self._watched
+        self._watched.add(subject)
+        return is_new
+
     def watch_contents(self, thing: Any) -> None:
         """Guard an object from outside that only its fingerprint shows."""
-        if self.is_outside(thing) and (id(thing),) * 2 not in self._watched:
-            self._watched.add((id(thing),) * 2)
+        if self.is_outside(thing) and self.is_first((id(thing),) * 2):
             what = f"a {type(thing).__name__} that the function reads"
             if (contents := fingerprint(thing)) is None:
                 self.never(f"{what}, whose contents cannot be compared")
@@ -156,8 +161,7 @@ class Guards:
 
     def watch_names(self, thing: Any) -> None:
         """Guard which attributes an object from outside has."""
-        if (id(thing), "__dict__") not in self._watched:
-            self._watched.add((id(thing), "__dict__"))
+        if self.is_first((id(thing), len)):
             count = functools.partial(len, vars(thing))
             self._reads.append((count, count(), Attribute(thing, "__dict__")))
 
@@ -175,9 +179,8 @@ class Guards:
 
     def watch(self, place: Place) -> None:
         """Guard what `place` holds, and take that to be from outside."""
-        if place.identity in self._watched:
+        if not self.is_first(place.identity):
             return
-        self._watched.add(place.identity)
         value = place.get()
         if not _is_array(value):
             self._reads.append((_getter(place), value, place))

@@ -173,5 +173,4 @@ def _keeps_changing(x: Any, names: set[str]) -> bool:
     if type(x) is types.ModuleType:
         drawing = {"numpy": "random", "scipy": "rvs", "scipy.stats": "rvs"}.get(x.__name__)
         return x.__name__ in CHANGING_MODULES or drawing in names
-    owner = x.__self__ if type(x) in (types.MethodType, types.BuiltinFunctionType) else x
-    return issubclass(type(owner), RANDOM_SOURCES)
+    return type(x) is types.BuiltinFunctionType and x.__module__ in CHANGING_MODULES
