@@ -28,7 +28,9 @@ from zymase.tracer.state.guards import Guards
 from zymase.tracer.user_code import is_installed
 
 CHANGING_MODULES = frozenset({"time", "datetime", "random", "secrets", "uuid", "numpy.random"})
-_ONLY_IF_CALLED = frozenset({"__init__", "__post_init__", "__new__", "__call__"})
+_CONSTRUCTORS = frozenset({"__init__", "__post_init__", "__new__"})
+_PASSIVE = ("builtins", "abc", "typing")
+"""Their classes, as bases, neither call methods nor read attributes."""
 
 
 def watch_function(guards: Guards, function: types.FunctionType) -> list[Place]:
@@ -60,9 +62,7 @@ class Reach:
         thorough: bool = False,
     ) -> None:
         self._guards, self._thorough, self._roots = guards, thorough, roots
-        self.names = (
-            {"__call__", "__init__", "__post_init__"} if any(map(callable, roots)) else set()
-        )
+        self.names = {"__call__"} if any(map(callable, roots)) else set()
         count = -1
         while count != len(self.names):  # A function that was found may use more names.
             count, pending = len(self.names), list(roots)
@@ -71,6 +71,7 @@ class Reach:
             self.instances: list[Any] = []
             """The objects that have attributes."""
             self.opaque: list[Any] = []
+            self._classes: set[tuple[type, bool]] = set()
             for x in pending:  # Grows as more is reached.
                 if type(x) not in (int, float, str) and id(x) not in self.objects:
                     self.objects[id(x)] = x
@@ -87,7 +88,7 @@ class Reach:
         if kind is types.FunctionType:
             return self._in_function(x)
         if issubclass(kind, type):
-            return self._in_class(x)
+            return self._in_class(x, may_construct=True)
         if issubclass(kind, types.ModuleType):
             names = () if is_installed(x.__name__) else self.names & vars(x).keys()
             if self._thorough and any(x is root for root in self._roots):
@@ -95,11 +96,11 @@ class Reach:
             return self._watched(Entry(vars(x), name) for name in names)
         if issubclass(kind, enum.Enum) and not is_installed(kind.__module__):
             self._guards.note(x, Element((x,), 0))
-            return [kind, *self._in_attributes(x)]
+            return [*self._in_class(kind), *self._in_attributes(x)]
         if issubclass(kind, weakref.ref) and not any(x is root for root in self._roots):
             return [weakref.ref.__call__(x)]
         if is_fixed(x) or issubclass(kind, RANDOM_SOURCES) or _is_ours(x, self._guards):
-            return [] if is_installed(kind.__module__) else [kind]
+            return self._in_class(kind)
         held = [item for item, _ in holdings(x)]
         if issubclass(kind, np.ndarray):
             self._guards.pin(x)
@@ -111,8 +112,8 @@ class Reach:
             if not hasattr(kind, "__next__"):  # An iterator is dealt with where it is loaded.
                 self.opaque.append(x)
                 self._guards.watch_contents(x)
-            return [kind]
-        return [kind, *held, *self._in_attributes(x)]
+            return self._in_class(kind)
+        return [*self._in_class(kind), *held, *self._in_attributes(x)]
 
     def _in_function(self, function: types.FunctionType) -> list[Any]:
         if is_installed(function.__globals__.get("__name__")):
@@ -125,24 +126,34 @@ class Reach:
             places += [Attribute(function, "__defaults__"), Attribute(function, "__kwdefaults__")]
         return self._watched(places, guarded=False)
 
-    def _in_class(self, cls: type) -> list[Any]:
+    def _in_class(self, cls: type, may_construct: bool = False) -> list[Any]:
         own = [base for base in cls.__mro__ if not is_installed(base.__module__)]
-        if own and len(own) < len(cls.__mro__) - 1:
+        if not own or (cls, may_construct) in self._classes:
+            return []
+        self._classes.add((cls, may_construct))
+        if any(x not in own and x.__module__ not in _PASSIVE for x in cls.__mro__):
             # The library's base class may call any method, as a Flax module does `setup`.
-            self.names.update(name for name, member in vars(cls).items() if callable(member))
+            self.names.update(
+                name
+                for name, member in vars(cls).items()
+                if callable(member) and name not in _CONSTRUCTORS
+            )
+        skipped = {"__call__", *(() if may_construct else _CONSTRUCTORS)}
         return self._watched(
             Attribute(base, name)
             for base in own
             for name, member in list(vars(base).items())
             if name in self.names
-            or (name.startswith("__") and callable(member) and name not in _ONLY_IF_CALLED)
+            or (name.startswith("__") and callable(member) and name not in skipped)
             or (self._thorough and not (name.startswith("_") or callable(member)))
         )
 
     def _in_attributes(self, x: Any) -> list[Any]:
         kind, is_outside = type(x), self._guards.is_outside(x)
         names = cpython.slot_names(kind)
-        takes_all = self._thorough or any(is_installed(c.__module__) for c in kind.__mro__[:-1])
+        takes_all = self._thorough or any(
+            is_installed(c.__module__) and c.__module__ not in _PASSIVE for c in kind.__mro__
+        )
         if cpython.has_dict(kind):
             self.instances.append(x)
             names += vars(x)
