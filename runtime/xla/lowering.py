@@ -15,7 +15,6 @@ from zymase.runtime.backend import Lowered
 from zymase.runtime.xla import in_place
 from zymase.runtime.xla.cpu.masked_products import masked_product
 from zymase.runtime.xla.primitives.basic import lower
-from zymase.runtime.xla.rounding import Rounded, hidden_zero
 
 _EMBEDDED_CONSTANT = 4096
 """A constant with more elements is passed as an argument, since XLA is slow to fold large ones."""
@@ -35,8 +34,7 @@ def lower_function(function: Function) -> Lowered:
     def run(*arguments: Any) -> list[Any]:
         pairs = zip(arguments[len(large) :], function.parameters, strict=True)
         inputs = [lax.convert_element_type(x, parameter.dtype) for x, parameter in pairs]
-        zero = hidden_zero() if function.contains(Rounded) else None
-        return _Emitter(dict(zip(large, arguments, strict=False)), zero).region(function, inputs)
+        return _Emitter(dict(zip(large, arguments, strict=False))).region(function, inputs)
 
     return Lowered(run, list(large.values()))
 
@@ -47,8 +45,8 @@ class _Emitter:
     Inside a loop, `token` is the trip's number, which `in_place` uses to order reads and updates.
     """
 
-    def __init__(self, large: dict[Value, Any], zero: Any) -> None:
-        self._large, self._zero = large, zero
+    def __init__(self, large: dict[Value, Any]) -> None:
+        self._large = large
         self._callees: dict[Function, Callable[..., list[Any]]] = {}
 
     def _constant(self, value: Value) -> Any:
@@ -93,10 +91,6 @@ class _Emitter:
             if op.callee not in self._callees:  # Under `jit`, jax traces and lowers it only once.
                 self._callees[op.callee] = jax.jit(functools.partial(self.region, op.callee))
             return self._callees[op.callee](operands, token)
-        if isinstance(op, Rounded):
-            (x,), zero = operands, self._zero
-            zero = lax.complex(zero, zero) if x.dtype.kind == "c" else zero
-            return [lax.add(x, lax.convert_element_type(zero, x.dtype))]
         results = lower(op, *operands)
         return [results] if isinstance(op, ops.SingleOp) else results
 

@@ -2,18 +2,14 @@
 
 Its algebraic simplifier is turned off, since it regroups, cancels and takes reciprocals. LLVM then
 still fuses a product into the addition that reads it, and no option or barrier stops that. So such
-a product first has `-0.0` added to it, which LLVM cannot see. That changes no bit, and is the
-addition that gets fused.
+a product first has a zero of its own sign added to it, which changes no bit.
 """
 
 from __future__ import annotations
 
 import functools
-from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
-from jax import lax
 
 from zymase.ir import Function, Instruction, Value, Values, inverse, ops
 from zymase.ir.analysis.blocks import over_blocks, read_block
@@ -28,22 +24,6 @@ _TAKES_FUSED = ops.Loose | ops.Reduce | ops.DotGeneral
 _NEVER_ADDS = ops.Multiply | ops.Divide | ops.Sqrt | ops.Compare | ops.Bitcast | ops.Tanh
 
 
-class Rounded(ops.Unary):
-    """Its operand, as a number that has been rounded."""
-
-    name = "xla.rounded"
-    trivial = True
-
-    @property
-    def evaluable(self) -> bool:
-        return False
-
-
-def hidden_zero() -> Any:
-    """`-0.0`. The barrier keeps XLA from folding it, and only a scalar is inlined into a kernel."""
-    return lax.optimization_barrier(jnp.asarray(np.array([-0.0, 1.0])))[0]
-
-
 def _exposed_products(function: Function, is_outermost: bool) -> set[Value]:
     """The real products that may be fused into an addition that is not `Loose`."""
     exposed = set() if is_outermost else set(function.results)
@@ -55,6 +35,28 @@ def _exposed_products(function: Function, is_outermost: bool) -> set[Value]:
     return {x for x in exposed if isinstance(x.op, ops.Multiply) and x.dtype.kind == "f"}
 
 
+def _rounded(a: Value, b: Value) -> Value:
+    """Doubling is an addition, and halving is exact but for subnormal numbers."""
+    product = a * b
+    for x, factor in ((a, b.splat), (b, a.splat)):
+        if factor == 2:
+            return x + x
+        if factor is not None and abs(factor) <= 1 and abs(np.frexp(factor)[0]) == 0.5:
+            return product if x.dtype != np.float16 else _fenced(product)
+    return _fenced(product)
+
+
+def _fenced(product: Value) -> Value:
+    word = np.iinfo(f"i{product.dtype.itemsize}")
+    return product + ops.Bitcast(product.dtype)(ops.Bitcast(word.dtype)(product) & word.min)
+
+
+def _plus_zero(x: Value, zero: Value) -> Value:
+    if x.dtype.kind == "c":
+        return ops.Complex()(*(_plus_zero(part(x), part(zero)) for part in (ops.real, ops.imag)))
+    return x if np.signbit(zero.splat) else ops.select(x.eq(0), 0, x)
+
+
 def _adds_zero(instruction: Instruction) -> bool:
     op, operands, _, _ = instruction
     terms = operands if op == ops.Add() else operands[1:] if op == ops.Subtract() else ()
@@ -62,7 +64,7 @@ def _adds_zero(instruction: Instruction) -> bool:
 
 
 def round_as_written(function: Function) -> Function:
-    """Also hides the zero of `x + 0.0`, which would be dropped although it changes `-0.0`."""
+    """Also spells out `x + 0.0`, which would be dropped although it changes `-0.0`."""
 
     def find(region: Function, _: bool) -> set[Value]:
         with_zero = {each.results[0] for each in region.instructions if _adds_zero(each)}
@@ -70,10 +72,9 @@ def round_as_written(function: Function) -> Function:
 
     def replace(instruction: Instruction, operands: list[Value]) -> Values:
         if not _adds_zero(instruction):
-            return Rounded().emit(*instruction.op.emit(*operands))
+            return [_rounded(*operands)]
         x, zero = operands if operands[1].splat == 0 else operands[::-1]
-        zero = zero if instruction.op == ops.Add() else -zero
-        return [x if np.signbit(zero.splat.real) else x - Rounded()(-zero)]
+        return [_plus_zero(x, zero if instruction.op == ops.Add() else -zero)]
 
     return revised(function, find, replace)
 

@@ -35,6 +35,8 @@ def expressions(x, y):
         (abs(x) * 0.3) ** 2,
         x.astype(np.float32).astype(x.dtype) - x,
         np.isinf(np.log(np.exp(x))),
+        x * 2 - y,
+        x * 4 + y,
         np.pad(x[:3], (0, len(x) - 3)) + y,
     ]
 
