@@ -476,6 +476,7 @@ def test_fsum_is_correct():
         [1, 2**-53, -(2**-200)],
         [np.inf, 1],
         [np.inf, -np.inf],
+        [np.inf, np.nan, -np.inf],
     ]
     wild = rng.normal(size=(200, 10)) * 2.0 ** rng.integers(-150, 150, (200, 10))
     rows = [np.pad(np.array(x, float), (0, 20 - len(x))) for x in hard]

@@ -64,10 +64,10 @@ def _fsum(iterable: Any) -> Any:
         return math.fsum(conversion.contents(items, "a term") if len(items) else ())
     terms = conversion.value_of(items if is_vector else [number(x, float) for x in items], float)
     total = exact.rounded_sum(terms)
-    has_nan, are_finite = ops.reduce(ops.ReduceOr, terms.ne(terms)), ops.is_finite(terms)
-    overflows = ops.reduce(ops.ReduceAnd, are_finite) & ~ops.is_finite(total)
+    overflows = ops.reduce(ops.ReduceAnd, ops.is_finite(terms)) & ~ops.is_finite(total)
+    above, below = (ops.reduce(ops.ReduceOr, terms.eq(end)) for end in (math.inf, -math.inf))
     check(~overflows, OverflowError, "intermediate overflow in fsum", rare=True)
-    check(total.eq(total) | has_nan, ValueError, "-inf + inf in fsum", rare=True)
+    check(~(above & below), ValueError, "-inf + inf in fsum", rare=True)
     return TracedArray(total, Kind.WEAK)
 
 
