@@ -141,6 +141,8 @@ def rows():
         if row and "jax" in row.steady:
             record(row, "the speed of JAX's gradient", row.steady["jax"] / row.steady["zymase"])
             if "numba" in times:
-                record(row, "the function's time under Numba", row.steady["zymase"] / times["numba"])
+                record(
+                    row, "the function's time under Numba", row.steady["zymase"] / times["numba"]
+                )
         yield row
     yield from (_summary(measure, found) for measure, found in ratios.items() if len(found) > 1)
