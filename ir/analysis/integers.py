@@ -157,7 +157,7 @@ class Integers:
         fact = self._fact(value)
         if isinstance(value, int) or len(fact.form.terms) < 2:
             return fact.range
-        return _meet(fact.range, _fitted(self.extremes(fact.form), value.dtype))
+        return _meet(fact.range, fitted(self.extremes(fact.form), value.dtype))
 
     def excess(self, a: Value | int, b: Value | int) -> int:
         """The most by which `a` can exceed `b`. So `a <= b` is proved if this is not positive."""
@@ -236,12 +236,12 @@ class Integers:
             low, high = int(core.min()), int(core.max())
             return _exactly(low) if low == high else _opaque(y, (low, high))
         if isinstance(y.op, ops.Iota):
-            return _opaque(y, _fitted((0, max(y.shape[y.op.axis] - 1, 0)), y.dtype))
+            return _opaque(y, fitted((0, max(y.shape[y.op.axis] - 1, 0)), y.dtype))
         if not inputs:
             return _opaque(y, whole)
         if isinstance(y.op, ops.Select) and inputs[0].range in ((0, 0), (1, 1)):
             return inputs[2 - inputs[0].range[0]]
-        limits = _fitted(self._interval(y, [x.range for x in inputs]), y.dtype)
+        limits = fitted(self._interval(y, [x.range for x in inputs]), y.dtype)
         form = None if y.dtype.kind == "b" else _linear(y, inputs)
         if form is None or len(form.terms) > _MOST_TERMS:
             return _opaque(y, limits)
@@ -250,7 +250,7 @@ class Integers:
             return _opaque(y, limits)
         itself = Affine(0, {y: 1})
         below, above = form if high <= whole[1] else itself, form if low >= whole[0] else itself
-        return _Fact(form, _meet(limits, _fitted((low, high), y.dtype)), below, above)
+        return _Fact(form, _meet(limits, fitted((low, high), y.dtype)), below, above)
 
     def _interval(self, y: Value, ranges: Sequence[Range]) -> Range | None:
         """The range of `y` from those of its inputs, before any wrapping."""
@@ -263,7 +263,7 @@ class Integers:
                 (a, b), (c, d) = ranges[::sign]
                 return int(b - c <= slack), int(a - d <= slack)
             case ops.Binary() as op:
-                return None if y.dtype.kind == "b" else _from_pair(op, *ranges)
+                return None if y.dtype.kind == "b" else range_of_pair(op, *ranges)
             case ops.Negate():
                 return -ranges[0][1], -ranges[0][0]
             case ops.Abs():
@@ -278,7 +278,7 @@ class Integers:
             if x.dtype == y.dtype:
                 gap = self.affine(y.operands[position]) - self.affine(x)
                 if not gap.terms:
-                    limits = _meet(limits, _fitted((low + gap.offset, high + gap.offset), y.dtype))
+                    limits = _meet(limits, fitted((low + gap.offset, high + gap.offset), y.dtype))
         return limits
 
     def _implied(self, condition: Value, truth: bool) -> list[tuple[Value, Range]]:
@@ -320,7 +320,7 @@ def _linear(y: Value, inputs: Sequence[_Fact]) -> Affine | None:
     return None
 
 
-def _from_pair(op: ops.Op, x: Range, y: Range) -> Range | None:
+def range_of_pair(op: ops.Op, x: Range, y: Range) -> Range | None:
     (a, b), (c, d) = x, y
     match op:
         case ops.Add():
@@ -379,7 +379,7 @@ def _whole_range(dtype: DType) -> Range:
     return (0, 1) if dtype.kind == "b" else (int(np.iinfo(dtype).min), int(np.iinfo(dtype).max))
 
 
-def _fitted(limits: Range | None, dtype: DType) -> Range:
+def fitted(limits: Range | None, dtype: DType) -> Range:
     """A result that leaves its dtype may have wrapped around to anything."""
     whole = _whole_range(dtype)
     return limits if limits and whole[0] <= limits[0] and limits[1] <= whole[1] else whole

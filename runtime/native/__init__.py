@@ -1,0 +1,1 @@
+"""Kernels: functions of the IR compiled to this CPU's machine code, through LLVM."""

@@ -1,0 +1,292 @@
+"""The live arrays of a region, and when they are written to memory.
+
+An array stays an expression until something needs it in memory. Then every live array of that shape
+that shares work with it is written by the same loops, over one of their inputs where that is dead.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+
+import numpy as np
+
+from zymase.ir import TensorType, Value, Values, compact
+from zymase.ir.analysis.integers import Integers
+from zymase.runtime.native.expressions import (
+    Expr,
+    Load,
+    length_of,
+    load,
+    substitute,
+    walk,
+)
+from zymase.runtime.native.loops import run_nest
+from zymase.runtime.native.memory import Buffer
+from zymase.runtime.native.nests import Nest, Store, may_clash, rewritten, roots, writing
+from zymase.runtime.native.tensors import (
+    FEW,
+    Tensor,
+    View,
+    as_view,
+    filled,
+    from_elements,
+    in_memory,
+    indices,
+    long_axes,
+    whole_buffer,
+    width_of,
+)
+from zymase.runtime.native.unit import Unit
+
+LIGHT = 4
+"""Up to this cost, an element is computed again for each reader."""
+_MOST_NODES = 300
+"""A larger expression is written to memory, which bounds the size of a loop's body."""
+_MOST_OUTPUTS = 12
+_SPILLED_SHARE = 4
+"""To write in place, what is in the way is copied if it is this many times smaller."""
+
+
+class Frame:
+    def __init__(self, unit: Unit, integers: Integers, owned: Iterable[Buffer] = ()) -> None:
+        """Only `owned` buffers, and those that the region makes, may be written or freed."""
+        self.unit, self.integers = unit, integers
+        self.owned = set(owned)
+        self.dying: Collection[Value] = ()
+        """The operands of the current instruction that nothing reads after it."""
+        self._tensors: dict[Value, Tensor] = {}
+        self._readers: defaultdict[Buffer, dict[Value, None]] = defaultdict(dict)
+        self._heavy: defaultdict[object, dict[Value, None]] = defaultdict(dict)
+        """By shape, the arrays that are not worth computing twice."""
+        self._maybe_free = dict.fromkeys(owned)
+
+    def __getitem__(self, x: Value) -> Tensor:
+        return self._tensors[x] if x.constant is None else self._constant(x)
+
+    def _constant(self, x: Value) -> Tensor:
+        assert x.constant is not None
+        if not x.size or x.splat is not None:
+            return filled(x.type, x.splat if x.size else 0)
+        if x.size <= FEW:
+            return from_elements(x.type, [filled(x.type, n).parts for n in x.constant.flat])
+        core, unit = compact(x.constant), self.unit
+        if x not in unit.constants:
+            assert core.flags.c_contiguous
+            unit.constants[x] = unit.memory.given(core.nbytes, unit.code.link(core.ctypes.data, core))
+        strides = np.array(x.constant.strides) // (x.dtype.itemsize // width_of(x.type))
+        return in_memory(unit.constants[x], x.type, tuple(strides.tolist()))
+
+    def scalar(self, x: Value) -> Expr:
+        return self[x].parts[0]
+
+    # Lives
+
+    def bind(self, x: Value, tensor: Tensor) -> None:
+        self.drop(x)
+        self._tensors[x] = tensor
+        for buffer in tensor.buffers:
+            self._readers[buffer][x] = None
+        if tensor.cost > LIGHT:
+            self._heavy[long_axes(x.shape)][x] = None
+
+    def drop(self, x: Value) -> None:
+        if tensor := self._tensors.pop(x, None):
+            for buffer in tensor.buffers:
+                del self._readers[buffer][x]
+                self._maybe_free[buffer] = None
+            if tensor.cost > LIGHT:
+                del self._heavy[long_axes(x.shape)][x]
+
+    def tidy(self, x: Value) -> None:
+        """Put a small new array in registers, and one with a large expression in memory."""
+        tensor = self[x]
+        if not x.size:
+            self.bind(x, filled(x.type))
+        elif tensor.is_scalars:
+            elements = tensor.elements()
+            parts = iter(self.unit.settle([part for each in elements for part in each]))
+            self.bind(x, from_elements(x.type, [tuple(next(parts) for _ in each) for each in elements]))
+        elif sum(y.size for y in tensor.parts) > _MOST_NODES < len(walk(tensor.parts)):
+            self.store([x])
+
+    def new(self, size: int, preferred: Buffer | None = None) -> Buffer:
+        """It is freed after this instruction, unless an array then reads it."""
+        buffer = self.unit.memory.new(size, preferred)
+        self.adopt([buffer])
+        return buffer
+
+    def adopt(self, buffers: Iterable[Buffer]) -> None:
+        for buffer in buffers:
+            self.owned.add(buffer)
+            self._maybe_free[buffer] = None
+
+    def sweep(self) -> None:
+        for buffer in self._maybe_free:
+            if buffer in self.owned and not self._readers[buffer]:
+                self.owned.remove(buffer)
+                self.unit.memory.release(buffer)
+                self.unit.memory.disturbed.append(buffer)
+        self._maybe_free = {}
+
+    # Reading
+
+    def readable(self, x: Value, most: int | None = None) -> Tensor:
+        """`x`, for a reader that moves its elements. It is stored first if it costs over `most`.
+
+        By default it is stored if it is heavy and has other readers.
+        """
+        if self[x].cost > (LIGHT if most is None else most) and (most is not None or x not in self.dying):
+            if x.size > FEW:
+                self.store([x])
+        return self[x]
+
+    def in_order(self, x: Value) -> Buffer:
+        """A buffer that holds just `x`, only to be read."""
+        return whole_buffer(self[x]) or self._copy(x)
+
+    def view(self, x: Value) -> View:
+        view = as_view(self[x]) or as_view(in_memory(self._copy(x), x.type))
+        assert view is not None
+        return view
+
+    def _copy(self, x: Value) -> Buffer:
+        if x.constant is not None or x.size <= FEW:
+            return self.own([x])[0]
+        self.store([x])
+        (buffer,) = self[x].buffers
+        return buffer
+
+    # Writing
+
+    def store(self, values: Values, preferred: Mapping[Value, Buffer] | None = None) -> None:
+        """Give each of these arrays a buffer of its own."""
+        groups: defaultdict[tuple[Expr, ...], list[Value]] = defaultdict(list)
+        for x in values:
+            groups[long_axes(x.shape)].append(x)
+        pending = set(values)
+        for axes, group in groups.items():
+            for start in range(0, len(group), _MOST_OUTPUTS):
+                due = group[start : start + _MOST_OUTPUTS]
+                parts = [part for x in due for part in self[x].parts]
+                due += self._sharing(parts, axes, pending)
+                self._run(Nest([], axes), due, preferred or {})
+
+    def run(self, nest: Nest, axes: tuple[Expr, ...]) -> None:
+        """Run a nest over the `axes` of some shape, for the current instruction."""
+        self._run(nest, self._sharing(roots(nest.stores), axes, self.dying), {})
+
+    def _sharing(self, parts: Sequence[Expr], axes: object, without: Collection[Value]) -> list[Value]:
+        def heavy(roots: Iterable[Expr]) -> set[Expr]:
+            return {x for x in walk(roots, lambda x: x.cost > LIGHT) if x.cost > LIGHT and x.axes}
+
+        work, latest = heavy(parts), itertools.islice(reversed(self._heavy[axes]), 4 * _MOST_OUTPUTS)
+        found = (x for x in latest if x not in without and x.size > FEW and work & heavy(self[x].parts))
+        return list(itertools.islice(found, _MOST_OUTPUTS)) if work else []
+
+    def _run(self, nest: Nest, values: Values, preferred: Mapping[Value, Buffer]) -> None:
+        stores, buffers = list(nest.stores), {}
+        reads = [*roots(stores), *(part for x in values for part in self[x].parts)]
+        loads = [x for x in walk(reads) if type(x.op) is Load]
+        for x in values:
+            dead = sorted(self[x].buffers, key=lambda each: (each is not preferred.get(x), each.tag))  # noqa: B023
+            spare = (each for each in dead if self._may_overwrite(each, x.type, values, loads))
+            buffer = next((each for each in spare if each not in buffers.values()), None)
+            buffers[x] = buffer if buffer and not nest.stores else self.new(x.type.nbytes, preferred.get(x))
+            stores += map(writing, itertools.repeat(buffers[x]), indices(x.type), self[x].parts)
+        run_nest(self.unit, nest._replace(stores=self._without_clashes(stores, nest.serial)))
+        for x, buffer in buffers.items():
+            self.bind(x, in_memory(buffer, x.type))
+
+    def _may_overwrite(self, buffer: Buffer, type: TensorType, values: Values, loads: Sequence[Expr]) -> bool:
+        if buffer not in self.owned or buffer.size != type.nbytes:
+            return False
+        if len(self._readers[buffer]) > len(values) or not all(x in values for x in self._readers[buffer]):
+            return False
+        own = [x for x in loads if x.op == Load(buffer)]
+        if own[0].dtype.itemsize * width_of(type) != type.dtype.itemsize:
+            return False
+        return _extent(clashes(own, buffer, indices(type))) * _SPILLED_SHARE <= type.size
+
+    def _without_clashes(self, stores: Sequence[Store], serial: Collection[Expr]) -> Sequence[Store]:
+        """Copy beforehand what one step would read after another has overwritten it."""
+        targets: defaultdict[Buffer, list[Expr]] = defaultdict(list)
+        for x in stores:
+            targets[x.buffer].append(x.index)
+        loads, changes = walk(roots(stores)), {}
+        for buffer, at in () if serial else targets.items():
+            for x in clashes(loads, buffer, at):
+                axes = sorted(x.axes, key=lambda each: each.op.label)  # type: ignore[attr-defined]
+                type = TensorType(tuple(map(length_of, axes)), x.dtype)
+                copy, (index,) = self.new(type.nbytes), indices(type, axes)
+                run_nest(self.unit, Nest([writing(copy, index, x)], axes))
+                changes[x] = load(copy, x.dtype, index)
+        return rewritten(stores, lambda xs: substitute(xs, changes)) if changes else stores
+
+    def _is_free_for(self, buffer: Buffer | None, readers: Collection[Value]) -> bool:
+        """Whether only `readers` need this buffer, once any smaller arrays are moved out of it."""
+        if buffer is None or buffer not in self.owned:
+            return False
+        others = [x for x in self._readers[buffer] if x not in readers]
+        if sum(x.type.nbytes for x in others) >= buffer.size:
+            return False
+        self.store(others)
+        return True
+
+    def could_own(self, x: Value) -> Buffer | None:
+        """The buffer in which `x` can be changed, if that takes no copy of it."""
+        buffer = whole_buffer(self[x]) if x in self.dying else None
+        return buffer if self._is_free_for(buffer, self.dying) else None
+
+    def own(
+        self,
+        values: Values,
+        spent: Iterable[Value] = (),
+        readers: Collection[Value] = (),
+        preferred: Sequence[Buffer | None] = (),
+    ) -> list[Buffer]:
+        """For each array a buffer that holds it, and that nothing but `readers` reads.
+
+        The arrays in `spent` are dropped, so they need not be copied.
+        """
+        copies = [Value(x.type) for x in values]
+        for copy, x in zip(copies, values, strict=True):
+            self.bind(copy, self[x])
+        for x in spent:
+            self.drop(x)
+        allowed, kept = {*copies, *readers}, {}
+        for copy in copies:
+            buffer = whole_buffer(self[copy])
+            if buffer not in kept and self._is_free_for(buffer, allowed):
+                kept[buffer] = copy
+        wishes = {copy: buffer for copy, buffer in zip(copies, preferred, strict=False) if buffer}
+        placed = set(kept.values())
+        self.store([copy for copy in copies if copy not in placed], wishes)
+        buffers = [next(iter(self[copy].buffers)) for copy in copies]
+        for copy in copies:
+            self.drop(copy)
+        return buffers
+
+    def lend(self) -> list[Buffer]:
+        """Give up the buffers that only the current instruction's dying operands read."""
+        read = {buffer: None for x in self.dying for buffer in sorted(self[x].buffers, key=lambda b: b.tag)}
+        lent = [b for b in read if b in self.owned and all(x in self.dying for x in self._readers[b])]
+        self.owned.difference_update(lent)
+        return lent
+
+
+def clashes(nodes: Iterable[Expr], buffer: Buffer, written: Sequence[Expr]) -> list[Expr]:
+    """The loads that may see what another step of the nest has written."""
+    loads = (x for x in nodes if x.op == Load(buffer))
+    return [x for x in loads if any(may_clash(x.args[0], index) for index in written)]
+
+
+def _extent(loads: Iterable[Expr]) -> int:
+    return sum(math.prod(map(length_of, x.axes)) for x in loads)
+
+
+def is_in_the_way(tensor: Tensor, buffer: Buffer, written: Sequence[Expr]) -> bool:
+    """Whether too much of what an array reads would be overwritten as it is stored."""
+    return _extent(clashes(walk(tensor.parts), buffer, written)) * _SPILLED_SHARE > math.prod(tensor.shape)

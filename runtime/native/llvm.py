@@ -1,0 +1,65 @@
+"""Compiling LLVM assembly for this CPU, and holding the machine code."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import threading
+from typing import Any
+
+import llvmlite.binding as llvm
+
+from zymase.runtime.native.code import Module
+
+_lock = threading.RLock()
+
+
+@functools.cache
+def _host() -> tuple[Any, str, Any]:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    target = llvm.Target.from_triple(llvm.get_process_triple())
+    return target, llvm.get_host_cpu_name(), llvm.get_host_cpu_features()
+
+
+def vector_bytes() -> int:
+    """The size of this CPU's widest vector registers."""
+    features = _host()[2]
+    return 64 if features.get("avx512f") else 32 if features.get("avx") else 16
+
+
+def is_x86() -> bool:
+    return bool(_host()[2].get("sse2"))
+
+
+class MachineCode:
+    """A compiled module. It has an LLVM context of its own, so that all of it can be freed."""
+
+    def __init__(self, module: Module, level: int = 2) -> None:
+        target, name, features = _host()
+        self._owners = list(module.links.values())
+        with _lock:
+            machine = target.create_target_machine(name, features.flatten(), level, jit=True)
+            self._context = llvm.create_context()
+            parsed = llvm.parse_assembly(module.text(), self._context)
+            parsed.triple, parsed.data_layout = machine.triple, str(machine.target_data)
+            parsed.verify()
+            _optimize(parsed, machine, level)
+            self._engine = llvm.create_mcjit_compiler(parsed, machine)
+            self._engine.finalize_object()
+        links = self._engine.get_global_value_address("links")
+        (ctypes.c_size_t * len(module.links)).from_address(links)[:] = list(module.links)
+
+    def address(self, function: str) -> int:
+        return int(self._engine.get_function_address(function))
+
+    def __del__(self) -> None:
+        if hasattr(self, "_engine"):  # Its module must go before the context does.
+            self._engine.close()
+
+
+def _optimize(parsed: Any, machine: Any, level: int) -> None:
+    tuning = llvm.create_pipeline_tuning_options(speed_level=max(level, 1))
+    tuning.slp_vectorization = tuning.loop_vectorization = level > 1
+    builder = llvm.create_pass_builder(machine, tuning)
+    builder.getModulePassManager().run(parsed, builder)

@@ -1,0 +1,185 @@
+"""Loop nests that write arrays, and the rewrites that put one in its simplest form."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+from zymase.ir import BOOL, ops
+from zymase.runtime.native.expressions import (
+    Expr,
+    Load,
+    NonNegative,
+    Pick,
+    Sum,
+    apply,
+    assuming,
+    constant,
+    is_neutral,
+    length_of,
+    load,
+    new_axis,
+    substitute,
+    terms_of,
+    truth,
+    walk,
+)
+from zymase.runtime.native.memory import Buffer
+from zymase.runtime.native.tensors import FEW, SEVERAL
+
+_MOST_UNROLLED_NODES = 800
+_MOST_CONDITIONS = 16
+
+
+class Store(NamedTuple):
+    """Writes `value` where `guard` holds. A step makes all its loads before any of its stores."""
+
+    buffer: Buffer
+    index: Expr
+    value: Expr
+    guard: Expr
+    start: Expr
+    combine: ops.Binary | None = None
+    """If given, what is written is `start` combined with the values along the reduced axes."""
+
+    @property
+    def old(self) -> Expr:
+        return load(self.buffer, self.value.dtype, self.index)
+
+    @property
+    def has_effect(self) -> bool:
+        """A reduction that only writes its `start` counts as having none."""
+        is_idle = is_neutral(self.combine, self.value) if self.combine else self.value is self.old
+        return not is_idle and self.guard is not truth(False)
+
+
+def writing(buffer: Buffer, index: Expr, value: Expr, guard: Expr | None = None) -> Store:
+    return Store(buffer, index, value, guard or truth(True), value.like(0))
+
+
+class Nest(NamedTuple):
+    stores: Sequence[Store]
+    kept: Sequence[Expr]
+    reduced: Sequence[Expr] = ()
+    serial: frozenset[Expr] = frozenset()
+    """The axes along which a step must come after the one before."""
+
+    @property
+    def size(self) -> int:
+        return math.prod(map(length_of, [*self.kept, *self.reduced]))
+
+
+def roots(stores: Iterable[Store]) -> list[Expr]:
+    return [x for store in stores for x in store[1:5]]  # type: ignore[misc]
+
+
+def rewritten(stores: Sequence[Store], change: Callable[[list[Expr]], list[Expr]]) -> list[Store]:
+    new = change(roots(stores))
+    return [Store(x.buffer, *new[4 * n : 4 * n + 4], x.combine) for n, x in enumerate(stores)]  # type: ignore[arg-type,call-arg]
+
+
+def moved(stores: Sequence[Store], along: Expr, position: Expr) -> list[Store]:
+    return rewritten(stores, lambda xs: substitute(xs, {along: position}))
+
+
+def simplified(nest: Nest) -> Nest:
+    nest = nest._replace(stores=[x for x in nest.stores if x.combine or x.has_effect])
+    for name in ("kept", "reduced"):
+        for inner in getattr(nest, name)[1:]:
+            axes = getattr(nest, name)
+            nest = _merged(nest, name, axes[axes.index(inner) - 1], inner) or nest
+    nodes = walk(roots(nest.stores))
+    is_scalars = nest.size <= SEVERAL and any(type(x.op) is Pick for x in nodes)
+    copies = 1
+    for along in [*reversed(nest.kept), *reversed(nest.reduced)]:
+        more = copies * length_of(along)
+        fits = length_of(along) <= FEW and more <= 9 and more * len(nodes) <= _MOST_UNROLLED_NODES
+        is_free = along not in nest.serial or (along,) == tuple(nest.reduced)
+        if is_free and (is_scalars or fits):
+            nest, copies = _unrolled(nest, along), more
+    if not nest.reduced:
+        return nest._replace(stores=[_finished(x, [x.value]) for x in nest.stores])
+    return nest
+
+
+def _merged(nest: Nest, name: str, outer: Expr, inner: Expr) -> Nest | None:
+    """Two axes as one, if every index runs through them in order."""
+    pair, length = {outer, inner}, length_of(inner)
+    if pair & nest.serial or pair.intersection(roots(nest.stores)):
+        return None
+    for x in walk(roots(nest.stores), lambda x: pair & x.axes):
+        if not pair.isdisjoint(x.args):
+            terms = terms_of(x)[1]
+            if type(x.op) is not Sum or terms.get(outer) != terms.get(inner, 0) * length:
+                return None
+    both = new_axis(length_of(outer) * length)
+    stores = rewritten(nest.stores, lambda xs: substitute(xs, {outer: constant(0), inner: both}))
+    axes = [both if x is inner else x for x in getattr(nest, name) if x is not outer]
+    return nest._replace(stores=stores, **{name: axes})  # type: ignore[arg-type]
+
+
+def _finished(store: Store, values: Sequence[Expr]) -> Store:
+    if store.combine is None:
+        return store
+    total = functools.reduce(functools.partial(apply, store.combine), values, store.start)
+    return writing(store.buffer, store.index, total, store.guard)
+
+
+def _unrolled(nest: Nest, along: Expr) -> Nest:
+    copies = [moved(nest.stores, along, constant(n)) for n in range(length_of(along))]
+    kept, reduced = ([x for x in axes if x is not along] for axes in (nest.kept, nest.reduced))
+    stores: list[Store] = []
+    for first, *others in zip(*copies, strict=True):
+        values = [x.value for x in (first, *others)]
+        if first.combine is None or along in nest.kept:
+            stores += [first, *others]
+        elif reduced:
+            total = functools.reduce(functools.partial(apply, first.combine), values)
+            stores.append(first._replace(value=total))
+        else:
+            stores.append(_finished(first, values))
+    return Nest(stores, kept, reduced, nest.serial)
+
+
+def necessary_conditions(stores: Sequence[Store]) -> list[Expr]:
+    """Conditions without which no store has an effect, so that the loops can skip those steps.
+
+    This is what makes a slice of run-time length, which the IR holds as a mask, cost that length.
+    """
+    if not all(x.combine or x.guard.value is None or x.buffer in x.value.buffers for x in stores):
+        return []
+    tests: dict[Expr, None] = {}
+    for x in reversed(walk(roots(stores), lambda x: x.axes and type(x.op) is not Load)):
+        if type(x.op) is NonNegative and x.axes:
+            tests |= dict.fromkeys([x, ~x])
+        elif x.dtype == BOOL and not x.axes and x.value is None:
+            tests[x] = None
+    return [
+        test
+        for test in itertools.islice(tests, 2 * _MOST_CONDITIONS)
+        if not any(x.has_effect for x in rewritten(stores, lambda xs: assuming(xs, [~test])))  # noqa: B023
+    ]
+
+
+def may_clash(read: Expr, written: Expr) -> bool:
+    """Whether one step of a nest may read an element that another step writes."""
+    offset, gap = terms_of(read - written)
+    own = {x: n for x, n in terms_of(written)[1].items() if x.axes}
+    other = {x: n for x, n in terms_of(read)[1].items() if x.axes}
+    fixed = {x: n for x, n in gap.items() if not x.axes}
+
+    def span(terms: dict[Expr, int]) -> tuple[int, int]:
+        ends = [sorted(n * limit for limit in x.limits) for x, n in terms.items()]
+        return sum(low for low, _ in ends), sum(high for _, high in ends)
+
+    (a, b), (c, d), (low, high) = span(other), span(own), span(fixed)
+    low, high, period = low + offset, high + offset, math.gcd(*fixed.values())
+    if low + a > d or high + b < c or offset % (math.gcd(period, *own.values(), *other.values()) or 1):
+        return False
+    if own != other:
+        return True
+    is_within_step = max(-low, high) < math.gcd(*own.values())
+    return not (is_within_step or math.gcd(period, offset) > d - c or not own)

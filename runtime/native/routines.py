@@ -1,0 +1,62 @@
+"""How Python runs an op for a kernel. By default, it is as the interpreter does."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from zymase.ir import Array, Op, ops, other_axes
+
+
+@functools.singledispatch
+def run(op: Op, operands: Sequence[Array], results: Sequence[Array]) -> None:
+    for result, data in zip(results, op.run(*operands), strict=True):
+        result[...] = data
+
+
+@run.register
+def _product(op: ops.DotGeneral, operands: Sequence[Array], results: Sequence[Array]) -> None:
+    stacks = []
+    for x, batch, summed in zip(operands, op.batching, op.contracting, strict=True):
+        free = other_axes(x.ndim, batch + summed)
+        sizes = [math.prod(x.shape[n] for n in axes) for axes in (batch, free, summed)]
+        stack = x.transpose(*batch, *free, *summed).reshape(sizes)
+        is_blas_layout = stack.itemsize in stack.strides[1:] and min(stack.strides[1:]) > 0
+        stacks.append(stack if is_blas_layout else stack.copy())
+    a, b = stacks
+    np.matmul(a, b.mT, out=results[0].reshape(*a.shape[:2], -1))
+
+
+def _lapack(name: str, x: Array) -> Any:
+    import scipy.linalg  # It takes long to load.
+
+    return scipy.linalg.get_lapack_funcs(name, (x,))
+
+
+@run.register
+def _lu(op: ops.LU, operands: Sequence[Array], results: Sequence[Array]) -> None:
+    (a,), (factors, orders) = operands, results
+    factorize = _lapack("getrf", a)
+    for at in np.ndindex(a.shape[:-2]):
+        factors[at], pivots, _ = factorize(a[at])
+        order = list(range(len(pivots)))
+        for row, pivot in enumerate(pivots.tolist()):
+            order[row], order[pivot] = order[pivot], order[row]
+        orders[at] = order
+
+
+@run.register
+def _triangular(op: ops.TriangularSolve, operands: Sequence[Array], results: Sequence[Array]) -> None:
+    """BLAS takes columns, so it is given the transposed problem."""
+    import scipy.linalg
+
+    (a, b), (x,) = operands, results
+    solve = scipy.linalg.get_blas_funcs("trsm", (a,))
+    transpose = ("NO_TRANSPOSE", "TRANSPOSE", "ADJOINT").index(op.transpose_a)
+    x[...] = b
+    for at in np.ndindex(a.shape[:-2]):
+        solve(1, a[at].T, x[at].T, op.left_side, not op.lower, transpose, op.unit_diagonal, True)

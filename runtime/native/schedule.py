@@ -1,0 +1,126 @@
+"""Choosing the loops of a nest: their order, their bounds, and the axis that fills the lanes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from zymase.ir import INDEX
+from zymase.runtime.native import llvm
+from zymase.runtime.native.expressions import (
+    Expr,
+    Load,
+    NonNegative,
+    Sum,
+    length_of,
+    own_cost,
+    stride_along,
+    walk,
+)
+from zymase.runtime.native.lanes import WIDEST_SHUFFLE
+from zymase.runtime.native.nests import Nest, roots
+
+_MOST_LANES = 16
+_ACCUMULATORS = 8
+"""Enough independent sums to hide the latency of an addition, and few enough for the registers."""
+_JAM = 4
+_LIGHT_BODY = 24
+
+
+@dataclass
+class Loop:
+    axis: Expr
+    width: int = 1
+    """The lanes of a step that may be masked."""
+    step: int = 1
+    """How far an unmasked step goes. Beyond `width`, it has more lanes, or else `copies`."""
+    copies: int = 1
+    """How many positions are interleaved in the inner loops, to share what they load."""
+    conditions: list[Expr] = field(default_factory=list)
+    """The steps at which any of these is false are skipped."""
+
+
+@dataclass
+class Schedule:
+    kept: list[Loop]
+    reduced: list[Loop]
+    work: float
+
+    @property
+    def loops(self) -> list[Loop]:
+        return [*self.kept, *self.reduced]
+
+    def bound_by(self, condition: Expr) -> Loop | None:
+        """Make `condition` limit the innermost loop that it depends on, if it can."""
+        *outer, loop = [x for x in self.loops if x.axis in condition.axes] or self.loops[:1]
+        if condition.axes:
+            is_linear = type(condition.op) is NonNegative and stride_along(condition.args[0], loop.axis) in (1, -1)
+            if not is_linear or any(x.width > 1 for x in outer):
+                return None
+        loop.conditions.append(condition)
+        return loop
+
+
+def _step_cost(nest: Nest, nodes: Sequence[Expr], along: Expr | None, width: int) -> float:
+    """The cycles for one step, with `width` lanes along an axis."""
+
+    def access(index: Expr) -> float:
+        stride = stride_along(index, along) if along else 0
+        if stride is not None and abs(stride) <= WIDEST_SHUFFLE:
+            return 0.5 + 0.7 * max(abs(stride) - 1, 0) + 0.5 * (stride < 0)
+        return width * (1.5 if nest.size > 1 << 15 else 0.8)
+
+    loads = sum(access(x.args[0]) for x in nodes if type(x.op) is Load)
+    stores = sum(2 * access(x.index) for x in nest.stores if not x.combine)
+    return loads + stores + 0.4 * sum(own_cost(x) for x in nodes if type(x.op) is not Load) + 0.5
+
+
+def _cost(nest: Nest, nodes: Sequence[Expr], along: Expr | None, width: int) -> float:
+    """The cycles for the whole nest."""
+    step, sums = _step_cost(nest, nodes, along, width), sum(bool(x.combine) for x in nest.stores)
+    if along is None:
+        return nest.size * max(step, 3 * bool(sums))
+    length, results = length_of(along), math.prod(map(length_of, nest.kept))
+    cost = nest.size / length * (step * -(-length // width) + 2 + 3 * bool(length % width))
+    if along in nest.serial:
+        return cost + 2.5 * nest.size
+    return cost + results * sums * (6 if along in nest.reduced else 1)
+
+
+def schedule(nest: Nest) -> Schedule:
+    nodes = walk(roots(nest.stores))
+    data = walk([x.value for x in nest.stores], lambda x: type(x.op) not in (Load, Sum, NonNegative))
+    sizes = [x.dtype.itemsize for x in data if x.axes and (x.dtype != INDEX or x.buffers)]
+    widest = max([*sizes, *(x.value.dtype.itemsize for x in nest.stores)])
+    lanes = min(llvm.vector_bytes() // widest, _MOST_LANES)
+    choices: list[tuple[Expr | None, int]] = [
+        (x, min(lanes, 1 << (length_of(x) - 1).bit_length()))
+        for x in [*reversed(nest.reduced), *reversed(nest.kept)]
+        if x not in nest.serial or x in nest.reduced
+    ]
+    work, _, (along, width) = min(
+        (_cost(nest, nodes, *choice), n, choice) for n, choice in enumerate([*choices, (None, 1)])
+    )
+    kept, reduced = (
+        [Loop(x, *[width if x is along else 1] * 2) for x in sorted(axes, key=lambda x: x is along)]
+        for axes in (nest.kept, nest.reduced)
+    )
+    return Schedule(kept, reduced, work)
+
+
+def add_accumulators(plan: Schedule, nest: Nest) -> None:
+    """Give a light reduction several sums that do not wait for each other."""
+    nodes, sums = walk(roots(nest.stores)), sum(bool(x.combine) for x in nest.stores)
+    if not sums or sum(map(own_cost, nodes)) > _LIGHT_BODY:
+        return
+    bounded = {x for loop in plan.loops for each in loop.conditions for x in each.axes}
+    rows = [x for x in plan.kept if x.width == 1 and x.axis not in bounded | nest.serial]
+    if rows and sums * _JAM <= _ACCUMULATORS and length_of(rows[-1].axis) >= _JAM:
+        rows[-1].copies = rows[-1].step = _JAM
+        sums *= _JAM
+    for loop in plan.loops:
+        if loop.width > 1 and loop.axis not in nest.serial:
+            most = min(4 * loop.width, _ACCUMULATORS // sums * loop.width, length_of(loop.axis))
+            while 2 * loop.step <= most:
+                loop.step *= 2
