@@ -4,8 +4,8 @@
 function, with its enzyme ops expanded, through three steps: `prepare`, `lower` and `options`.
 Between the first two, checks become data flow, so no back end has to raise an exception.
 
-A back end can extend another. One that compiles loops itself would replace them with ops of its
-own in `prepare`, and leave the rest of the function to the back end that it extends.
+A back end can extend another: `Native` replaces loops with ops of its own in `prepare`, and leaves
+the rest of the function to `XLA`.
 """
 
 from __future__ import annotations
@@ -35,6 +35,7 @@ class Build(NamedTuple):
     failures: Failures
     notifies: bool
     """Whether the caller must wait for effects that no result depends on, such as printing."""
+    wait: Callable[[list[Any]], None] | None
 
 
 class Backend(abc.ABC):
@@ -57,8 +58,13 @@ class Backend(abc.ABC):
     def explain(self, function: Function, error: Exception) -> Exception:
         """Our error for a function that the compiler has rejected with `error`."""
 
+    def waiter(self, function: Function) -> Callable[[list[Any]], None] | None:
+        """What must be called on the results of each run, if anything."""
+        return None
+
     def build(self, function: Function) -> Build:
         """Take a function without enzyme ops through all the steps."""
         function, failures = thread_status(self.prepare(function))
         notifies = function.contains(ops.Notify)
-        return Build(function, self.lower(function), self.options(function), failures, notifies)
+        lowered, options = self.lower(function), self.options(function)
+        return Build(function, lowered, options, failures, notifies, self.waiter(function))

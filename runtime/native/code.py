@@ -194,7 +194,7 @@ class Code:
     def repeat(self, is_final: bool = False) -> Iterator[Callable[[Register], None]]:
         """A loop. Calling what it yields with a false condition leaves the loop.
 
-        LLVM does not vectorise a loop that `is_final`, and unrolls it only if it is short.
+        LLVM neither vectorises nor unrolls a loop that `is_final`.
         """
         head, end = self._label(), self._label()
         self._enter(head)
@@ -202,7 +202,7 @@ class Code:
         suffix = ""
         if is_final:
             node = f"!{self.module.number()}"
-            hints = '!{!"llvm.loop.isvectorized", i32 1}, !{!"llvm.loop.unroll.runtime.disable"}'
+            hints = '!{!"llvm.loop.isvectorized", i32 1}, !{!"llvm.loop.unroll.disable"}'
             self.module.definitions[node] = f"{node} = distinct !{{{node}, {hints}}}"
             suffix = f", !llvm.loop {node}"
         self.lines += [f"br label %{head}{suffix}", f"{end}:"]

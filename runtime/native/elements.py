@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from zymase.ir import real_dtype, ops
+from zymase.ir import ops, real_dtype
 from zymase.ir.ops import special
 from zymase.runtime.native.expressions import (
     Element,

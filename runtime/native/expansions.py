@@ -61,9 +61,9 @@ def _column(a: Value, k: Value) -> Value:
 
 
 def _with_column(a: Value, k: Value, column: Value) -> Value:
-    return ops.DynamicUpdateSlice()(a, ops.reshape(column, (column.size, 1)), ops.index_constant(0), k)
-
-
+    return ops.DynamicUpdateSlice()(
+        a, ops.reshape(column, (column.size, 1)), ops.index_constant(0), k
+    )
 
 
 def _after(x: Value, k: Value, axis: int = 0) -> Value:
@@ -87,12 +87,18 @@ def _lu(op: ops.LU, a: Value) -> Values | None:
         size = ops.Abs()(ops.real(column))
         size = size + ops.Abs()(ops.imag(column)) if a.dtype.kind == "c" else size
         size = ops.select(_after(size, k - 1), size, -np.inf)
-        is_largest = size.eq(ops.broadcast_to(ops.reduce(ops.ReduceMax, size), (n,))) | size.ne(size)
+        is_largest = size.eq(ops.broadcast_to(ops.reduce(ops.ReduceMax, size), (n,))) | size.ne(
+            size
+        )
         p = ops.reduce(ops.ReduceMin, ops.select(is_largest, places, n - 1))
-        a, order = (ops.with_row(ops.with_row(x, k, ops.row(x, p)), p, ops.row(x, k)) for x in (a, order))
+        a, order = (
+            ops.with_row(ops.with_row(x, k, ops.row(x, p)), p, ops.row(x, k)) for x in (a, order)
+        )
         row, column = ops.row(a, k), _column(a, k)
         pivot = ops.row(row, k)
-        column = ops.select(_after(column, k), _scaled(column, ops.select(pivot.eq(0), 1, pivot)), column)
+        column = ops.select(
+            _after(column, k), _scaled(column, ops.select(pivot.eq(0), 1, pivot)), column
+        )
         a = _with_column(a, k, column)
         return [ops.select(_after(a, k) & _after(a, k, 1), _less_outer(a, column, row), a), order]
 
@@ -111,7 +117,10 @@ def _triangular_solve(op: ops.TriangularSolve, a: Value, b: Value) -> Values | N
 
     def solve(a: Value, b: Value) -> Values:
         a = ops.conj(a) if op.transpose_a == "ADJOINT" else a
-        a, b = ops.matrix_transpose(a) if is_flipped else a, b if op.left_side else ops.matrix_transpose(b)
+        a, b = (
+            ops.matrix_transpose(a) if is_flipped else a,
+            b if op.left_side else ops.matrix_transpose(b),
+        )
         downwards = op.lower != is_flipped
 
         def before(x: Value, k: Value) -> Value:
@@ -140,11 +149,17 @@ def _triangular_solve(op: ops.TriangularSolve, a: Value, b: Value) -> Values | N
 @_expand.register
 def _lu_solve(op: ops.LUSolve, a: Value, factors: Value, order: Value, b: Value) -> Values:
     transpose, batch = "ADJOINT" if op.adjoint else "NO_TRANSPOSE", a.ndim - 2
-    steps = [ops.TriangularSolve(True, lower, lower, transpose) for lower in (not op.adjoint, op.adjoint)]
+    steps = [
+        ops.TriangularSolve(True, lower, lower, transpose) for lower in (not op.adjoint, op.adjoint)
+    ]
     x = b if op.adjoint else ops.take(b, order, batch)
     for step in steps:
         (x,) = _emit(step, factors, x)
-    return [ops.ScatterSet(batch)(ops.zeros(x.type), x, ops.reshape(order, (*order.shape, 1))) if op.adjoint else x]
+    return [
+        ops.ScatterSet(batch)(ops.zeros(x.type), x, ops.reshape(order, (*order.shape, 1)))
+        if op.adjoint
+        else x
+    ]
 
 
 @_expand.register
@@ -156,7 +171,11 @@ def _cholesky(op: factorizations.Cholesky, a: Value) -> Values | None:
         row = ops.row(a, k)
         pivot = ops.real(ops.row(row, k))
         root = ops.convert(ops.Sqrt()(pivot), a.dtype)
-        row = ops.select(_after(row, k), _scaled(row, root), ops.select(_after(row, k - 1), ops.broadcast_to(root, (n,)), 0))
+        row = ops.select(
+            _after(row, k),
+            _scaled(row, root),
+            ops.select(_after(row, k - 1), ops.broadcast_to(root, (n,)), 0),
+        )
         a = ops.with_row(a, k, row)
         due = _after(a, k) & matrices.in_triangle(a, lower=False)
         return [ops.select(due, _less_outer(a, ops.conj(row), row), a), is_definite & (pivot > 0)]
@@ -171,7 +190,9 @@ def _cholesky(op: factorizations.Cholesky, a: Value) -> Values | None:
 
 def _is_odd(order: Value) -> Value:
     shape, lead = (*order.shape, order.shape[-1]), range(order.ndim - 1)
-    early, late = (ops.broadcast(order, shape, [*lead, axis]) for axis in (order.ndim - 1, order.ndim))
+    early, late = (
+        ops.broadcast(order, shape, [*lead, axis]) for axis in (order.ndim - 1, order.ndim)
+    )
     inverted = (early > late) & matrices.in_triangle(early, lower=False)
     return (matrices.over_matrix(ops.ReduceSum, ops.convert(inverted, int)) & 1).ne(0)
 
@@ -181,7 +202,10 @@ def _slogdet(op: determinant.SignedLogDet, a: Value, factors: Value, order: Valu
     pivots, last = matrices.main_diagonal(factors), [a.ndim - 2]
     sizes = ops.Abs()(pivots)
     signs = pivots / ops.convert(sizes, a.dtype) if a.dtype.kind == "c" else ops.Sign()(pivots)
-    sign, is_singular = ops.reduce(ops.ReduceProd, signs, last), ops.reduce(ops.ReduceOr, pivots.eq(0), last)
+    sign, is_singular = (
+        ops.reduce(ops.ReduceProd, signs, last),
+        ops.reduce(ops.ReduceOr, pivots.eq(0), last),
+    )
     sign, size = ops.select(_is_odd(order), -sign, sign), ops.reduce_sum(ops.Log()(sizes), last)
     return [ops.select(is_singular, 0, sign), ops.select(is_singular, -np.inf, size)]
 
@@ -217,19 +241,27 @@ def _sort(op: Op, x: Value) -> Values | None:
     shape, lead = (*x.shape, x.shape[-1]), range(x.ndim - 1)
     own, other = (ops.broadcast(x, shape, [*lead, axis]) for axis in (x.ndim - 1, x.ndim))
     is_earlier = matrices.in_triangle(own, lower=True, strict=True)
-    is_before = ops.select(is_earlier, (other <= own) | own.ne(own), ~(other >= own) & other.eq(other))
+    is_before = ops.select(
+        is_earlier, (other <= own) | own.ne(own), ~(other >= own) & other.eq(other)
+    )
     places = ops.reduce_sum(ops.convert(is_before, int), [x.ndim])
     moved = ops.iota(x.shape, x.ndim - 1) if isinstance(op, ops.ArgSort) else x
-    return [ops.ScatterSet(x.ndim - 1)(ops.zeros(moved.type), moved, ops.reshape(places, (*x.shape, 1)))]
+    return [
+        ops.ScatterSet(x.ndim - 1)(ops.zeros(moved.type), moved, ops.reshape(places, (*x.shape, 1)))
+    ]
 
 
 @_expand.register
 def _convolution(op: Convolution, x: Value, kernel: Value) -> Values:
     """The padding and dilation of the input become ops of their own."""
     sweeps = [Sweep(), *op.sweeps, Sweep()]
-    low, high, gaps = zip(*((max(s.low, 0), max(s.high, 0), s.input_dilation - 1) for s in sweeps), strict=True)
+    low, high, gaps = zip(
+        *((max(s.low, 0), max(s.high, 0), s.input_dilation - 1) for s in sweeps), strict=True
+    )
     if any(low + high + gaps):
         x = ops.Pad(low, high, gaps)(x, ops.zeros(x.type.with_shape(())))
-    x = ops.slice_ranges(x, [range(max(-s.low, 0), n + min(s.high, 0)) for s, n in zip(sweeps, x.shape, strict=True)])
+    x = ops.slice_ranges(
+        x, [range(max(-s.low, 0), n + min(s.high, 0)) for s, n in zip(sweeps, x.shape, strict=True)]
+    )
     plain = tuple(Sweep(s.stride, kernel_dilation=s.kernel_dilation) for s in op.sweeps)
     return [replace(op, sweeps=plain)(x, kernel)]

@@ -242,7 +242,9 @@ def length_of(x: Expr) -> int:
 
 def load(buffer: object, dtype: DType, index: Expr, guard: Expr | None = None) -> Expr:
     guard = guard or truth(True)
-    return constant(0, dtype) if guard is truth(False) else node(Load(buffer), (index, guard), dtype)
+    return (
+        constant(0, dtype) if guard is truth(False) else node(Load(buffer), (index, guard), dtype)
+    )
 
 
 # Affine sums
@@ -316,7 +318,9 @@ def _quotient(x: Expr, divisor: int) -> Expr | None:
     rest = affine(offset % divisor, [(y, n) for y, n in terms.items() if n % divisor])
     if rest.limits[0] < 0:
         return None
-    whole = affine(offset // divisor, [(y, n // divisor) for y, n in terms.items() if not n % divisor])
+    whole = affine(
+        offset // divisor, [(y, n // divisor) for y, n in terms.items() if not n % divisor]
+    )
     if rest.limits[1] < divisor:
         return whole
     return whole + node(ops.Divide(), (rest, constant(divisor)), INDEX)
@@ -503,5 +507,3 @@ def assuming(roots: Sequence[Expr], conditions: Iterable[Expr]) -> list[Expr]:
                 elif (x + known).limits[1] < 0:
                     changes[test] = truth(False)
     return substitute(roots, changes)
-
-

@@ -75,7 +75,9 @@ class Frame:
         core, unit = compact(x.constant), self.unit
         if x not in unit.constants:
             assert core.flags.c_contiguous
-            unit.constants[x] = unit.memory.given(core.nbytes, unit.code.link(core.ctypes.data, core))
+            unit.constants[x] = unit.memory.given(
+                core.nbytes, unit.code.link(core.ctypes.data, core)
+            )
         strides = np.array(x.constant.strides) // (x.dtype.itemsize // width_of(x.type))
         return in_memory(unit.constants[x], x.type, tuple(strides.tolist()))
 
@@ -108,7 +110,9 @@ class Frame:
         elif tensor.is_scalars:
             elements = tensor.elements()
             parts = iter(self.unit.settle([part for each in elements for part in each]))
-            self.bind(x, from_elements(x.type, [tuple(next(parts) for _ in each) for each in elements]))
+            self.bind(
+                x, from_elements(x.type, [tuple(next(parts) for _ in each) for each in elements])
+            )
         elif sum(y.size for y in tensor.parts) > _MOST_NODES < len(walk(tensor.parts)):
             self.store([x])
 
@@ -138,7 +142,9 @@ class Frame:
 
         By default it is stored if it is heavy and has other readers.
         """
-        if self[x].cost > (LIGHT if most is None else most) and (most is not None or x not in self.dying):
+        if self[x].cost > (LIGHT if most is None else most) and (
+            most is not None or x not in self.dying
+        ):
             if x.size > FEW:
                 self.store([x])
         return self[x]
@@ -178,12 +184,19 @@ class Frame:
         """Run a nest over the `axes` of some shape, for the current instruction."""
         self._run(nest, self._sharing(roots(nest.stores), axes, self.dying), {})
 
-    def _sharing(self, parts: Sequence[Expr], axes: object, without: Collection[Value]) -> list[Value]:
+    def _sharing(
+        self, parts: Sequence[Expr], axes: object, without: Collection[Value]
+    ) -> list[Value]:
         def heavy(roots: Iterable[Expr]) -> set[Expr]:
             return {x for x in walk(roots, lambda x: x.cost > LIGHT) if x.cost > LIGHT and x.axes}
 
-        work, latest = heavy(parts), itertools.islice(reversed(self._heavy[axes]), 4 * _MOST_OUTPUTS)
-        found = (x for x in latest if x not in without and x.size > FEW and work & heavy(self[x].parts))
+        work, latest = (
+            heavy(parts),
+            itertools.islice(reversed(self._heavy[axes]), 4 * _MOST_OUTPUTS),
+        )
+        found = (
+            x for x in latest if x not in without and x.size > FEW and work & heavy(self[x].parts)
+        )
         return list(itertools.islice(found, _MOST_OUTPUTS)) if work else []
 
     def _run(self, nest: Nest, values: Values, preferred: Mapping[Value, Buffer]) -> None:
@@ -191,26 +204,36 @@ class Frame:
         reads = [*roots(stores), *(part for x in values for part in self[x].parts)]
         loads = [x for x in walk(reads) if type(x.op) is Load]
         for x in values:
-            dead = sorted(self[x].buffers, key=lambda each: (each is not preferred.get(x), each.tag))  # noqa: B023
+            dead = sorted(
+                self[x].buffers, key=lambda each: (each is not preferred.get(x), each.tag)
+            )  # noqa: B023
             spare = (each for each in dead if self._may_overwrite(each, x.type, values, loads))
             buffer = next((each for each in spare if each not in buffers.values()), None)
-            buffers[x] = buffer if buffer and not nest.stores else self.new(x.type.nbytes, preferred.get(x))
+            buffers[x] = (
+                buffer if buffer and not nest.stores else self.new(x.type.nbytes, preferred.get(x))
+            )
             stores += map(writing, itertools.repeat(buffers[x]), indices(x.type), self[x].parts)
         run_nest(self.unit, nest._replace(stores=self._without_clashes(stores, nest.serial)))
         for x, buffer in buffers.items():
             self.bind(x, in_memory(buffer, x.type))
 
-    def _may_overwrite(self, buffer: Buffer, type: TensorType, values: Values, loads: Sequence[Expr]) -> bool:
+    def _may_overwrite(
+        self, buffer: Buffer, type: TensorType, values: Values, loads: Sequence[Expr]
+    ) -> bool:
         if buffer not in self.owned or buffer.size != type.nbytes:
             return False
-        if len(self._readers[buffer]) > len(values) or not all(x in values for x in self._readers[buffer]):
+        if len(self._readers[buffer]) > len(values) or not all(
+            x in values for x in self._readers[buffer]
+        ):
             return False
         own = [x for x in loads if x.op == Load(buffer)]
         if own[0].dtype.itemsize * width_of(type) != type.dtype.itemsize:
             return False
         return _extent(clashes(own, buffer, indices(type))) * _SPILLED_SHARE <= type.size
 
-    def _without_clashes(self, stores: Sequence[Store], serial: Collection[Expr]) -> Sequence[Store]:
+    def _without_clashes(
+        self, stores: Sequence[Store], serial: Collection[Expr]
+    ) -> Sequence[Store]:
         """Copy beforehand what one step would read after another has overwritten it."""
         targets: defaultdict[Buffer, list[Expr]] = defaultdict(list)
         for x in stores:
@@ -271,8 +294,14 @@ class Frame:
 
     def lend(self) -> list[Buffer]:
         """Give up the buffers that only the current instruction's dying operands read."""
-        read = {buffer: None for x in self.dying for buffer in sorted(self[x].buffers, key=lambda b: b.tag)}
-        lent = [b for b in read if b in self.owned and all(x in self.dying for x in self._readers[b])]
+        read = {
+            buffer: None
+            for x in self.dying
+            for buffer in sorted(self[x].buffers, key=lambda b: b.tag)
+        }
+        lent = [
+            b for b in read if b in self.owned and all(x in self.dying for x in self._readers[b])
+        ]
         self.owned.difference_update(lent)
         return lent
 
@@ -289,4 +318,6 @@ def _extent(loads: Iterable[Expr]) -> int:
 
 def is_in_the_way(tensor: Tensor, buffer: Buffer, written: Sequence[Expr]) -> bool:
     """Whether too much of what an array reads would be overwritten as it is stored."""
-    return _extent(clashes(walk(tensor.parts), buffer, written)) * _SPILLED_SHARE > math.prod(tensor.shape)
+    return _extent(clashes(walk(tensor.parts), buffer, written)) * _SPILLED_SHARE > math.prod(
+        tensor.shape
+    )

@@ -20,7 +20,7 @@ from zymase.runtime.native import support
 from zymase.runtime.native.frame import Frame
 from zymase.runtime.native.instructions import type_of
 from zymase.runtime.native.routines import run
-from zymase.runtime.native.tensors import Tensor, in_memory, row_major, width_of
+from zymase.runtime.native.tensors import Tensor, in_memory, row_major
 from zymase.runtime.native.unit import Access
 
 _BLAS_WORK = 1 << 21
@@ -45,7 +45,9 @@ def takes(op: Op, operands: Values) -> bool:
     """Whether Python runs this one of a family of ops that kernels otherwise do themselves."""
     if isinstance(op, ops.DotGeneral):
         sizes = product_sizes(op, *operands)
-        return operands[0].type.inexact and min(sizes) >= _BLAS_SIDE and math.prod(sizes) >= _BLAS_WORK
+        return (
+            operands[0].type.inexact and min(sizes) >= _BLAS_SIDE and math.prod(sizes) >= _BLAS_WORK
+        )
     if isinstance(op, ops.ReduceProd):
         return operands[0].dtype.kind == "c"
     return isinstance(op, special.Polygamma | special.BesselI)
@@ -86,7 +88,9 @@ def call(op: Op, frame: Frame, operands: Values, results: Values) -> list[Tensor
     layouts += [(y.type, row_major(y.shape, y.dtype.itemsize)) for y in results]
     callee = functools.partial(_run, op, layouts, len(operands))
     with code.when(condition) if condition else contextlib.nullcontext():
-        unit.call(support.function(code, "python"), code.link(id(callee), callee), code.table(pointers))
+        unit.call(
+            support.function(code, "python"), code.link(id(callee), callee), code.table(pointers)
+        )
     unit.draft.may_fail = True
     unit.draft.accesses.append(Access(None, None))
     unit.charge(_CALL_WORK)

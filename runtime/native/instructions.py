@@ -41,7 +41,9 @@ _OTHERS = (ops.Divide, ops.Remainder, ops.Negate, ops.Abs, ops.Not, ops.Compare,
 
 
 def has_instruction(op: ops.Op) -> bool:
-    return any(type(op) in each for each in (_PLAIN, _INTRINSICS, _SHIFTS)) or isinstance(op, _OTHERS)
+    return any(type(op) in each for each in (_PLAIN, _INTRINSICS, _SHIFTS)) or isinstance(
+        op, _OTHERS
+    )
 
 
 def type_of(dtype: DType, width: int = 1) -> str:
@@ -100,7 +102,9 @@ def splat(code: Code, x: Register, width: int) -> Register:
     if width == 1:
         return x
     one = f"<1 x {x.type}>"
-    return shuffle(code, code.value(one, f"insertelement {one} poison, {x}, i32 0"), None, [0] * width)
+    return shuffle(
+        code, code.value(one, f"insertelement {one} poison, {x}, i32 0"), None, [0] * width
+    )
 
 
 def instruction(code: Code, op: object, dtype: DType, *xs: Register) -> Register:
@@ -176,7 +180,9 @@ def _convert(code: Code, x: Register, source: DType, target: DType) -> Register:
     sign, grows = "s" if source.kind == "i" else "u", target.itemsize >= source.itemsize
     if source.kind == "f" and target.kind != "f":
         name = f"fpto{'s' if target.kind == 'i' else 'u'}i.sat"
-        return code.intrinsic(type, f"{name}.{suffix_of(target, width)}.{suffix_of(source, width)}", x)
+        return code.intrinsic(
+            type, f"{name}.{suffix_of(target, width)}.{suffix_of(source, width)}", x
+        )
     if source.kind == "f":
         return code.cast("fpext" if grows else "fptrunc", x, type)
     if target.kind == "f":

@@ -6,6 +6,7 @@ import contextlib
 import ctypes
 import functools
 import math
+import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -22,6 +23,7 @@ from zymase.runtime.native.regions import define
 from zymase.runtime.native.support import Header
 from zymase.runtime.native.tensors import row_major
 from zymase.runtime.native.unit import Draft
+from zymase.runtime.process import forked
 
 _KEPT_SCRATCH = 1 << 29
 """Scratch memory of up to this many bytes is kept for the next call, which spares page faults."""
@@ -61,58 +63,87 @@ class Kernel:
         """
         draft, types = Draft(), function.parameter_types
         strides = strides or [None] * len(types)
-        steps = [s and tuple(n // real_dtype(x.dtype).itemsize for n in s) for x, s in zip(types, strides, strict=True)]
+        steps = [
+            s and tuple(n // real_dtype(x.dtype).itemsize for n in s)
+            for x, s in zip(types, strides, strict=True)
+        ]
         with fresh_graph():
             unit = define(draft, expand(function), "kernel", steps, in_place, public=True)
-        self._code = llvm.MachineCode(draft.module)
+        self.in_place, self.result_types = in_place or {}, function.result_types
+        self.code = llvm.MachineCode(draft.module)
         self.failures, self.may_fail, self.shares = draft.failures, draft.may_fail, draft.shares
         self.scratch_bytes = unit.scratch_bytes
         self.status_length = 1 + max(len(details) for _, details in draft.failures)
-        words = [self._code.address("kernel"), 0, self.status_length, len(types) + len(function.results) + 1]
-        for x, given in zip([*types, *function.result_types], [*strides, *[None] * len(function.results)], strict=True):
+        words = [
+            self.code.address("kernel"),
+            0,
+            self.status_length,
+            len(types) + len(function.results) + 1,
+        ]
+        for x, given in zip(
+            [*types, *function.result_types],
+            [*strides, *[None] * len(function.results)],
+            strict=True,
+        ):
             words += _described(x, given or row_major(x.shape, x.dtype.itemsize))
         self.header = np.array([*words, id(_BYTE), 1, support.ANY, support.ANY])
-        self._address = self.header.ctypes.data
-        self._room = 8 * self.status_length + ALIGNMENT + self.scratch_bytes
-        self._enter = self._launch if self.shares else functools.partial(_entry("call"), self._address)
 
-    def __call__(self, *arrays: Array) -> None:
+        self.run: Callable[[tuple[Array, ...]], None] = _runner(self)
         """Takes the arguments, and then the arrays to put the results in."""
+
+
+def _runner(kernel: Kernel) -> Callable[[tuple[Array, ...]], None]:
+    """Every line of it is paid for on each call. It keeps the code alive, but not `kernel`."""
+    header, failures, length = kernel.header, kernel.failures, kernel.status_length
+    room, address = 8 * length + ALIGNMENT + kernel.scratch_bytes, header.ctypes.data
+    enter = functools.partial(_launch, header) if kernel.shares else _entry("call")
+    keep = kernel.code
+
+    def run(arrays: tuple[Array, ...]) -> None:
         try:
             scratch = _idle.pop()
         except IndexError:
-            scratch = np.empty(self._room, _BYTE)
-        if len(scratch) < self._room:
-            scratch = np.empty(self._room, _BYTE)
-        outcome = self._enter((*arrays, scratch))
-        error = outcome and (Misfit() if outcome == support.MISFIT else self.error(scratch))
-        if len(scratch) <= _KEPT_SCRATCH:
+            scratch = np.empty(room, _BYTE)
+        if len(scratch) < room:
+            scratch = np.empty(room, _BYTE)
+        outcome = enter(address, (*arrays, scratch))
+        status = scratch[: 8 * length].view(np.float64).copy() if outcome else None
+        if room <= _KEPT_SCRATCH:
             _idle.append(scratch)
-        if outcome:
-            raise error
+        if status is not None:
+            raise Misfit(keep, header) if outcome == support.MISFIT else failures.exception(status)
 
-    def error(self, memory: Array) -> BaseException:
-        return self.failures.exception(memory[: 8 * self.status_length].view(np.float64))
+    return run
 
-    def _launch(self, arrays: tuple[Array, ...]) -> int:
-        table = (ctypes.c_size_t * len(arrays))()
-        if _entry("unpack")(self._address, arrays, table):
-            return support.MISFIT
-        addresses = np.array([self._address, ctypes.addressof(table)]).view(np.uint32)
-        self.wait(_launcher()(addresses))
-        return int(arrays[-1][:8].any())
 
-    def wait(self, result: Any) -> None:
-        """Wait for a program that runs this kernel. After Ctrl-C, have the kernel stop first."""
-        try:
-            result.block_until_ready()
-        except BaseException:
-            self.header[Header.ABANDONED] = 1
-            while not result.is_ready():
-                with contextlib.suppress(BaseException):
-                    result.block_until_ready()
-            self.header[Header.ABANDONED] = 0
-            raise
+def _launch(header: Array, address: int, arrays: tuple[Array, ...]) -> int:
+    if forked:  # XLA's threads did not come along.
+        return _entry("call")(address, arrays)
+    table = (ctypes.c_size_t * len(arrays))()
+    if _entry("unpack")(address, arrays, table):
+        return support.MISFIT
+    _wait([header], [_launcher()(np.array([address, ctypes.addressof(table)]).view(np.uint32))])
+    return int(arrays[-1][:8].any())
+
+
+def wait(kernels: Sequence[Kernel], results: Sequence[Any]) -> None:
+    """Wait for a program that calls kernels, since it must not outlive them."""
+    _wait([kernel.header for kernel in kernels], results)
+
+
+def _wait(headers: Sequence[Array], results: Sequence[Any]) -> None:
+    try:
+        for y in results:
+            y.block_until_ready()
+    except BaseException:  # Ctrl-C has ended the wait. Now it must end the kernels.
+        for header in headers:
+            header[Header.ABANDONED] = 1
+        while not all(y.is_ready() for y in results):
+            with contextlib.suppress(BaseException):
+                time.sleep(0.001)
+        for header in headers:
+            header[Header.ABANDONED] = 0
+        raise
 
 
 @functools.cache

@@ -65,7 +65,9 @@ class Lanes:
         self.mask: Register | None = None
         self._done: dict[object, Register] = {}
 
-    def at(self, along: Expr, position: Register, width: int = 1, mask: Register | None = None) -> Lanes:
+    def at(
+        self, along: Expr, position: Register, width: int = 1, mask: Register | None = None
+    ) -> Lanes:
         """The same, with the position along one more axis."""
         inner = copy.copy(self)
         inner.positions, inner._done = {**self.positions, along: position}, {}
@@ -117,7 +119,9 @@ class Lanes:
             case Pick():
                 index, y, *others = args
                 for n, other in enumerate(others, 1):
-                    y = code.select(compare(code, "EQ", INDEX, index, literal(n, INDEX, width)), other, y)
+                    y = code.select(
+                        compare(code, "EQ", INDEX, index, literal(n, INDEX, width)), other, y
+                    )
                 return y
             case Routine() as op:
                 return self._routine(op, x, args, width)
@@ -154,7 +158,9 @@ class Lanes:
         if buffer not in self._done:
             self._done[buffer] = self._memory.pointer(buffer)
         type = index.type.replace("i64", "ptr")
-        return self.code.value(type, f"getelementptr {type_of(dtype)}, {self._done[buffer]}, {index}")
+        return self.code.value(
+            type, f"getelementptr {type_of(dtype)}, {self._done[buffer]}, {index}"
+        )
 
     def _load(self, buffer: Buffer, dtype: DType, index: Expr, guard: Expr, width: int) -> Register:
         code, type, tag = self.code, type_of(dtype, width), f", !tbaa !{buffer.tag}"
@@ -162,10 +168,15 @@ class Lanes:
         stride = stride_along(index, self.along) if self.along and width > 1 else None
         if not stride or abs(stride) > (1 if live else WIDEST_SHUFFLE):
             at = self._value(index, width)
-            at = self._address(buffer, dtype, code.select(live, at, literal(0, INDEX, width)) if live else at)
+            at = self._address(
+                buffer, dtype, code.select(live, at, literal(0, INDEX, width)) if live else at
+            )
             if width == 1:
                 return code.load(type, at, f", align 1{tag}")
-            name, every = f"masked.gather.{suffix_of(dtype, width)}.v{width}p0", literal(1, BOOL, width)
+            name, every = (
+                f"masked.gather.{suffix_of(dtype, width)}.v{width}p0",
+                literal(1, BOOL, width),
+            )
             return code.intrinsic(type, name, at, _ALIGNMENT, every, zero, suffix=tag)
         lowest, last = min(stride, 0) * (width - 1), (abs(stride) - 1) * (width - 1)
         starts = [min(n * width, last) for n in range(abs(stride))]
@@ -204,7 +215,10 @@ class Lanes:
         stride = stride_along(index, self.along) or 0
         if abs(stride) != len(xs):
             name = f"masked.scatter.{suffix_of(stored, width)}.v{width}p0"
-            at, mask = self._address(buffer, stored, self._value(index, width)), live or literal(1, BOOL, width)
+            at, mask = (
+                self._address(buffer, stored, self._value(index, width)),
+                live or literal(1, BOOL, width),
+            )
             code.intrinsic("void", name, x, at, _ALIGNMENT, mask, suffix=tag)
             return
         order = list(itertools.product(range(width)[:: 1 if stride > 0 else -1], range(len(xs))))
@@ -250,13 +264,25 @@ class Lanes:
                         lanes = [part * width + lane for lane in range(width) for part in (0, 1)]
                         own = [shuffle(code, own[0], own[1], lanes)]
                     for part, y in enumerate(own):
-                        code.store(y, code.at(block, n * room + part * sizes[n] // 2, "i8"), ", align 1")
+                        code.store(
+                            y, code.at(block, n * room + part * sizes[n] // 2, "i8"), ", align 1"
+                        )
                 loop, data = (code.link(address) for address in inner_loop(op.ufunc, op.signature))
                 counts = len(takes), width, room, sizes[0], sizes[-1]
                 only_block = " nounwind willreturn memory(argmem: readwrite)"
-                code.call("void", support.function(code, "ufunc"), loop, data, block, *counts, suffix=only_block)
+                code.call(
+                    "void",
+                    support.function(code, "ufunc"),
+                    loop,
+                    data,
+                    block,
+                    *counts,
+                    suffix=only_block,
+                )
         total = width * sizes[-1] // x.dtype.itemsize
-        y = code.load(type_of(x.dtype, total), code.at(self._done[key], room * len(takes), "i8"), ", align 1")
+        y = code.load(
+            type_of(x.dtype, total), code.at(self._done[key], room * len(takes), "i8"), ", align 1"
+        )
         return y if total == width else shuffle(code, y, None, range(op.part, total, 2))
 
 

@@ -59,6 +59,7 @@ _CACHED_BYTES = 1 << 18
 _ROWS_AT_ONCE = 8
 """A sum down the columns of a large matrix reads this many rows side by side."""
 _MOST_PARTIAL_SUMS = 64
+_UNROLLED_STEPS = 8
 
 
 def run_nest(unit: Unit, nest: Nest) -> None:
@@ -71,13 +72,13 @@ def _run(unit: Unit, nest: Nest) -> None:
     nest = simplified(nest)
     if not nest.stores:
         return
-    plan, skips_results = schedule(nest), False
-    for condition in necessary_conditions(nest.stores) if plan.loops else ():
-        if loop := plan.bound_by(condition):
-            skips_results |= all(loop is not x for x in plan.reduced) or not condition.axes
-            nest = nest._replace(stores=rewritten(nest.stores, lambda xs: assuming(xs, [condition])))  # noqa: B023
-    if skips_results:
+    plan = schedule(nest)
+    found = necessary_conditions(nest.stores) if plan.loops else []
+    conditions = [x for x in found if plan.bound_by(x)]
+    if any(x.axes.isdisjoint(nest.reduced) for x in conditions):
         nest = _accumulating(unit, nest)
+    if conditions:
+        nest = nest._replace(stores=rewritten(nest.stores, lambda xs: assuming(xs, conditions)))
     add_accumulators(plan, nest)
     if not unit.should_share(plan.work):
         _Emitter(unit, nest, plan).emit()
@@ -159,7 +160,13 @@ class _Emitter:
         self, unit: Unit, nest: Nest, plan: Schedule, part: tuple[Loop, Word, Word] | None = None
     ) -> None:
         """`part` limits one loop to a range that starts at a multiple of its step."""
-        self._unit, self._code, self._nest, self._plan, self._part = unit, unit.code, nest, plan, part
+        self._unit, self._code, self._nest, self._plan, self._part = (
+            unit,
+            unit.code,
+            nest,
+            plan,
+            part,
+        )
         self._may_redo = self._is_idempotent(nest.stores)
 
     @staticmethod
@@ -192,9 +199,13 @@ class _Emitter:
             return False
         rows = self._plan.reduced[0].axis
         loads = [x for x in walk(roots(stores)) if type(x.op) is Load and columns.axis in x.axes]
-        reach = max((abs(stride_along(x.args[0], rows) or 0) * x.dtype.itemsize for x in loads), default=0)
+        reach = max(
+            (abs(stride_along(x.args[0], rows) or 0) * x.dtype.itemsize for x in loads), default=0
+        )
         is_wide = length_of(columns.axis) >= 8 * columns.step
-        return is_wide and length_of(rows) > _ROWS_AT_ONCE and reach * length_of(rows) > _CACHED_BYTES
+        return (
+            is_wide and length_of(rows) > _ROWS_AT_ONCE and reach * length_of(rows) > _CACHED_BYTES
+        )
 
     def _in_bands(self, columns: Loop, lanes: Lanes, stores: Sequence[Store]) -> None:
         starts = [writing(x.buffer, x.index, x.start, x.guard) for x in stores if x.combine]
@@ -215,7 +226,9 @@ class _Emitter:
     def _reduce(self, loops: Sequence[Loop], lanes: Lanes, stores: Sequence[Store]) -> None:
         """Each reduction has an accumulator for each width of step."""
         code, sums, last = self._code, [x for x in stores if x.combine], loops[-1]
-        widths = [] if last.width == 1 or last.axis in self._nest.serial else {last.width, last.step}
+        widths = (
+            [] if last.width == 1 or last.axis in self._nest.serial else {last.width, last.step}
+        )
         totals = [{lanes.width: code.variable(y)} for y in lanes.all([x.start for x in sums])]
         for x, slots in zip(sums, totals, strict=True):
             slots |= {width: code.variable(_identity(x, width)) for width in widths}
@@ -225,7 +238,9 @@ class _Emitter:
             held = {n: code.load(type_of(x.value.dtype, n), slot) for n, slot in slots.items()}
             y = held.pop(max(held))
             while (half := width_of(y) // 2) >= lanes.width:
-                y = self._combine(x, *(shuffle(code, y, None, range(n, n + half)) for n in (0, half)))
+                y = self._combine(
+                    x, *(shuffle(code, y, None, range(n, n + half)) for n in (0, half))
+                )
                 y = self._combine(x, y, held[half]) if half in held else y
             results.append(y)
         self._write(lanes, sums, results)
@@ -237,7 +252,11 @@ class _Emitter:
         return instruction(self._code, op, dtype, a, b)
 
     def _inner(
-        self, loops: Sequence[Loop], lanes: Lanes, stores: Sequence[Store], totals: list[dict[int, Register]]
+        self,
+        loops: Sequence[Loop],
+        lanes: Lanes,
+        stores: Sequence[Store],
+        totals: list[dict[int, Register]],
     ) -> None:
         if loops:
             for step in self._steps(loops[0], lanes, stores, False):
@@ -269,10 +288,14 @@ class _Emitter:
                 start = apply(ops.Maximum(), start, along - gap)
             else:
                 stop = apply(ops.Minimum(), stop, gap + along + 1)
-        first, last = (lanes.fresh().first(x) if x.value is None else int(x.value) for x in (start, stop))
+        first, last = (
+            lanes.fresh().first(x) if x.value is None else int(x.value) for x in (start, stop)
+        )
         return first, last
 
-    def _steps(self, loop: Loop, lanes: Lanes, stores: Sequence[Store], may_redo: bool) -> Iterator[Step]:
+    def _steps(
+        self, loop: Loop, lanes: Lanes, stores: Sequence[Store], may_redo: bool
+    ) -> Iterator[Step]:
         """Emit a loop, and yield for each version of its body.
 
         Steps are unmasked where they can be, and there they assume that no padding is read. If
@@ -289,7 +312,8 @@ class _Emitter:
         width = step // loop.copies
         is_even = whole == (0, length) and (not length % step or may_redo and length > step)
         if step == 1 or is_even and not usual:
-            with code.count(start, stop, step, is_final=step > 1 or bool(lanes.along)) as at:
+            is_short = whole == (0, length) and length <= _UNROLLED_STEPS * step
+            with code.count(start, stop, step, is_final=not is_short) as at:
                 at = word(code.least(at, length - step)) if length % step else at
                 yield lanes.at(along, at, width), quick
             return
@@ -315,7 +339,9 @@ class _Emitter:
             proceed(code.compare("slt", at, stop))
             if loop.width > 1:
                 left = splat(code, code.binary("sub", stop, at), loop.width)
-                mask = compare(code, "LT", INDEX, literal(range(loop.width), INDEX, loop.width), left)
+                mask = compare(
+                    code, "LT", INDEX, literal(range(loop.width), INDEX, loop.width), left
+                )
             yield lanes.at(along, at, loop.width, mask), stores
             code.store(code.binary("add nsw", at, loop.width), counter)
 
@@ -330,7 +356,9 @@ class _Emitter:
             while row:
                 x, first = row[min(row)][0], min(row)
                 stride = abs(stride_along(x.index, lanes.along) or 1) if lanes.along else 1
-                is_full = stride <= 3 * WIDEST_SHUFFLE and all(first + n in row for n in range(stride))
+                is_full = stride <= 3 * WIDEST_SHUFFLE and all(
+                    first + n in row for n in range(stride)
+                )
                 parts = [row.pop(first + n)[1] for n in range(stride if is_full else 1)]
                 lanes.store(x.buffer, x.value.dtype, x.index, x.guard, *parts)
 

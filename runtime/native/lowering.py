@@ -11,7 +11,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from zymase.ir import BOOL, INDEX, Op, Shape, TensorType, Value, Values, ops, other_axes
+from zymase.ir import BOOL, Op, Shape, TensorType, Value, Values, ops, other_axes
 from zymase.ir.index_maps import Index, Indices
 from zymase.ir.ops import extrema
 from zymase.ir.ops.convolution import Convolution
@@ -69,7 +69,9 @@ def _positions(along: Indices, axes: Sequence[Expr]) -> list[Expr]:
     return [axes[x.axis] * x.stride + x.offset for x in along if type(x) is Index]
 
 
-def _mapped(op: Op, operands: Values, y: Value, axes: Sequence[Expr], number: int = 0) -> list[Expr]:
+def _mapped(
+    op: Op, operands: Values, y: Value, axes: Sequence[Expr], number: int = 0
+) -> list[Expr]:
     index_map = op.index_map(y.shape, *(x.shape for x in operands))
     assert index_map is not None
     return _positions(index_map[number], axes)
@@ -104,7 +106,9 @@ def _source(frame: Frame, x: Value, y: Value) -> Tensor:
 def _view(op: ops.View, frame: Frame, operands: Values, results: Values) -> Tensors:
     (x,), (y,) = operands, results
     if y.size > x.size:
-        source = frame.readable(x, LIGHT) if y.size > FEW * x.size and y.size > SEVERAL else frame[x]
+        source = (
+            frame.readable(x, LIGHT) if y.size > FEW * x.size and y.size > SEVERAL else frame[x]
+        )
     else:
         source = _source(frame, x, y)
     return [Tensor(y.shape, source.at(_mapped(op, operands, y, axes_of(y.shape))))]
@@ -145,7 +149,9 @@ def _gather(op: ops.Gather, frame: Frame, operands: Values, results: Values) -> 
         return [filled(y.type)]
     frame.readable(points, LIGHT if y.size > points.size else None)
     source, axes, b = frame.readable(x, LIGHT), axes_of(y.shape), op.batch_axes
-    point = [clamp(at, 0, n - 1) for at, n in zip(_point(frame, points, axes), x.shape[b:], strict=False)]
+    point = [
+        clamp(at, 0, n - 1) for at, n in zip(_point(frame, points, axes), x.shape[b:], strict=False)
+    ]
     return [Tensor(y.shape, source.at([*axes[:b], *point, *axes[points.ndim - 1 :]]))]
 
 
@@ -156,14 +162,24 @@ def _overlaid(base: Tensor, piece: Tensor, starts: Sequence[Expr]) -> Tensor:
     """`base` with `piece` in the window at `starts`, as an expression."""
     positions = [x - start for x, start in zip(axes_of(base.shape), starts, strict=True)]
     inside = [(x >= 0) & (x < n) for x, n in zip(positions, piece.shape, strict=True)]
-    return Tensor(base.shape, _chosen(all_of(inside), piece.at(positions, dict(enumerate(inside))), base.parts))
+    return Tensor(
+        base.shape,
+        _chosen(all_of(inside), piece.at(positions, dict(enumerate(inside))), base.parts),
+    )
 
 
 def _write(
-    frame: Frame, buffer: object, type: TensorType, piece: Tensor, starts: Iterable[Expr], steps: Iterable[int]
+    frame: Frame,
+    buffer: object,
+    type: TensorType,
+    piece: Tensor,
+    starts: Iterable[Expr],
+    steps: Iterable[int],
 ) -> None:
     axes = axes_of(piece.shape)
-    at = indices(type, [x * step + start for x, start, step in zip(axes, starts, steps, strict=False)])
+    at = indices(
+        type, [x * step + start for x, start, step in zip(axes, starts, steps, strict=False)]
+    )
     stores = [writing(buffer, index, part) for index, part in zip(at, piece.parts, strict=True)]  # type: ignore[arg-type]
     frame.run(Nest(stores, long_axes(piece.shape)), long_axes(piece.shape))
 
@@ -220,7 +236,9 @@ def _concatenate(op: ops.Concatenate, frame: Frame, operands: Values, results: V
         return [from_elements(y.type, [elements[n] for n in order.flat])]
     ends = itertools.accumulate((x.shape[op.axis] for x in pieces), initial=0)
     places = [[constant(end * (n == op.axis)) for n in range(y.ndim)] for end in ends]
-    if len(pieces) <= FEW and (y.shape[op.axis] <= FEW or 4 * max(x.size for x in pieces) >= 3 * y.size):
+    if len(pieces) <= FEW and (
+        y.shape[op.axis] <= FEW or 4 * max(x.size for x in pieces) >= 3 * y.size
+    ):
         for x in pieces:
             frame.readable(x)
         whole = filled(y.type)
@@ -245,7 +263,9 @@ def _scatter(op: ops.Scatter, frame: Frame, operands: Values, results: Values) -
     inside = all_of((at >= 0) & (at < n) for at, n in zip(point, x.shape[b:], strict=False))
     at, new = indices(x.type, [*axes[:b], *point, *axes[grid:]]), frame[updates].parts
     if type(op) in _COMBINERS:
-        old = tuple(load(buffer, part.dtype, index, inside) for index, part in zip(at, new, strict=True))
+        old = tuple(
+            load(buffer, part.dtype, index, inside) for index, part in zip(at, new, strict=True)
+        )
         new = compute(_COMBINERS[type(op)], old, new)
     stores = [writing(buffer, index, part, inside) for index, part in zip(at, new, strict=True)]
     run_nest(frame.unit, Nest(stores, long_axes(updates.shape), serial=frozenset(axes[:grid])))
@@ -272,7 +292,9 @@ def _reduction(
     if count <= FEW and nodes <= 100 or count <= SEVERAL and terms.is_scalars:
         total = first.parts
         for at in np.ndindex(*lengths):
-            changes = dict(zip([*kept, *(axes[n] for n in summed)], [*own, *map(constant, at)], strict=True))
+            changes = dict(
+                zip([*kept, *(axes[n] for n in summed)], [*own, *map(constant, at)], strict=True)
+            )
             term = substitute(terms.parts, {x: new for x, new in changes.items() if x.axes})
             total = compute(combine, total, tuple(term))
         return Tensor(y.shape, total)
@@ -338,8 +360,14 @@ def _convolve(op: Convolution, frame: Frame, operands: Values, results: Values) 
     shape = (*grouped.shape, *kernel.shape[:-1])
     batch, *space, group, output = axes_of(shape)[: grouped.ndim]
     *window, feature = axes_of(shape)[grouped.ndim :]
-    at = [i * s.stride + k * s.kernel_dilation for i, k, s in zip(space, window, op.sweeps, strict=True)]
-    factors = signal.at([batch, *at, group * inputs + feature]), weights.at([*window, feature, group * outputs + output])
+    at = [
+        i * s.stride + k * s.kernel_dilation
+        for i, k, s in zip(space, window, op.sweeps, strict=True)
+    ]
+    factors = (
+        signal.at([batch, *at, group * inputs + feature]),
+        weights.at([*window, feature, group * outputs + output]),
+    )
     terms = Tensor(shape, compute(ops.Multiply(), *factors))
     total = _reduction(frame, grouped, terms, range(grouped.ndim, len(shape)), ops.LooseAdd())
     held = Value(grouped)
@@ -379,12 +407,19 @@ def _check(op: ops.Check, frame: Frame, operands: Values, results: Values) -> Te
     failures = unit.draft.failures
     number = failures.setdefault((op, tuple(x.dtype for x in operands[1:])), len(failures) + 1)
     scalar = TensorType((), BOOL)
-    (passes,) = unit.settle(_reduction(frame, scalar, frame[holds], range(holds.ndim), ops.And()).parts)
+    (passes,) = unit.settle(
+        _reduction(frame, scalar, frame[holds], range(holds.ndim), ops.And()).parts
+    )
     if not passes.value:
-        with unit.code.when(unit.lanes().first(~passes), likely=False), contextlib.ExitStack() as loops:
+        with (
+            unit.code.when(unit.lanes().first(~passes), likely=False),
+            contextlib.ExitStack() as loops,
+        ):
             lanes = unit.lanes()
             for along in long_axes(holds.shape):
-                lanes = lanes.at(along, loops.enter_context(unit.code.count(0, length_of(along), is_final=True)))
+                lanes = lanes.at(
+                    along, loops.enter_context(unit.code.count(0, length_of(along), is_final=True))
+                )
             if holds.size > 1:
                 loops.enter_context(unit.code.when(lanes.all([~frame.scalar(holds)])[0]))
             unit.fail(number, [frame.scalar(x) for x in operands[1:]], lanes)

@@ -143,5 +143,7 @@ class Memory:
                     start = code.at(scratch, offset, "i8")
                 code.store(start, buffer.variable)
                 kind = f'!{{!"{buffer.peers[0].tag}", !{{!"buffers"}}, i64 0}}'
-                code.module.definitions[f"!{buffer.tag}"] = f"!{buffer.tag} = !{{{kind}, {kind}, i64 0}}"
+                code.module.definitions[f"!{buffer.tag}"] = (
+                    f"!{buffer.tag} = !{{{kind}, {kind}, i64 0}}"
+                )
         return used

@@ -177,7 +177,11 @@ def may_clash(read: Expr, written: Expr) -> bool:
 
     (a, b), (c, d), (low, high) = span(other), span(own), span(fixed)
     low, high, period = low + offset, high + offset, math.gcd(*fixed.values())
-    if low + a > d or high + b < c or offset % (math.gcd(period, *own.values(), *other.values()) or 1):
+    if (
+        low + a > d
+        or high + b < c
+        or offset % (math.gcd(period, *own.values(), *other.values()) or 1)
+    ):
         return False
     if own != other:
         return True

@@ -5,7 +5,16 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
-from zymase.ir import INDEX, Function, Instruction, Shape, TensorType, Value, Values, ops, real_dtype
+from zymase.ir import (
+    INDEX,
+    Function,
+    Shape,
+    TensorType,
+    Value,
+    Values,
+    ops,
+    real_dtype,
+)
 from zymase.ir.analysis.integers import Integers
 from zymase.ir.analysis.uses import last_uses
 from zymase.runtime.native import support
@@ -70,13 +79,20 @@ def define(
     with code.at_start():
         entries = range(count + len(function.results) + 1)
         *pointers, scratch = (code.load("ptr", code.at(unit.parameters[0], n)) for n in entries)
-    buffers = [unit.memory.given(x.type.nbytes, at) for x, at in zip(function.parameters, pointers, strict=False)]
+    buffers = [
+        unit.memory.given(x.type.nbytes, at)
+        for x, at in zip(function.parameters, pointers, strict=False)
+    ]
     frame = Frame(unit, Integers(), [buffers[n] for n in in_place.values()])
     triples = zip(buffers, function.parameter_types, strides or [None] * count, strict=True)
     run_region(frame, function, [in_memory(*each) for each in triples])
     numbers = [n for n, y in enumerate(function.results) if y.size]
     results = [function.results[n] for n in numbers]
-    held = frame.own(results, results, preferred=[buffers[in_place[n]] if n in in_place else None for n in numbers])
+    held = frame.own(
+        results,
+        results,
+        preferred=[buffers[in_place[n]] if n in in_place else None for n in numbers],
+    )
     unit.memory.deliver(held, [pointers[in_place.get(n, count + n)] for n in numbers])
     unit.finish(name, scratch, public)
     return unit
@@ -92,7 +108,9 @@ def _call(op: ops.Call, frame: Frame, operands: Values, results: Values) -> Tens
     frame.store([x for x in dict.fromkeys(operands) if frame[x].cost > 1 and x.size > FEW])
     takes = [frame.in_order(x) if x.size else frame.new(0) for x in operands]
     gives = [frame.new(size) for size in [*(y.type.nbytes for y in results), callee.scratch_bytes]]
-    unit.call(Register("ptr", f"@{name}"), unit.code.table([*map(unit.memory.pointer, takes + gives)]))
+    unit.call(
+        Register("ptr", f"@{name}"), unit.code.table([*map(unit.memory.pointer, takes + gives)])
+    )
     unit.draft.accesses += [Access(buffer, None) for buffer in takes]
     unit.draft.accesses += [Access(None, None)] * op.is_ordered
     unit.work, unit.unpolled = unit.work + callee.work, unit.unpolled + callee.unpolled
@@ -134,8 +152,13 @@ class _Carried:
                 tensors.append(in_memory(next(buffers), x))
                 continue
             dtype, width = real_dtype(x.dtype), width_of(x)
-            parts = [node(Known(unit.code.load(type_of(dtype), at).name), (), dtype) for at in self.slots[n]]
-            tensors.append(from_elements(x, [tuple(parts[k : k + width]) for k in range(0, len(parts), width)]))
+            parts = [
+                node(Known(unit.code.load(type_of(dtype), at).name), (), dtype)
+                for at in self.slots[n]
+            ]
+            tensors.append(
+                from_elements(x, [tuple(parts[k : k + width]) for k in range(0, len(parts), width)])
+            )
         return tensors
 
     def run(self, frame: Frame, region: Function, arguments: Tensors) -> None:
@@ -194,7 +217,9 @@ def _loop(op: ops.Loop, frame: Frame, operands: Values, results: Values) -> Tens
     return state.load(unit)
 
 
-def _counted(unit: Unit, count: Expr, most: int, state: _Carried, trip: Callable[[Unit, Expr], None]) -> None:
+def _counted(
+    unit: Unit, count: Expr, most: int, state: _Carried, trip: Callable[[Unit, Expr], None]
+) -> None:
     """The loop is written for one thread, and again for several if its trips prove independent."""
     likely = most if count.value is not None else min(most / 2, _LIKELY_TRIPS)
 
@@ -209,15 +234,22 @@ def _counted(unit: Unit, count: Expr, most: int, state: _Carried, trip: Callable
     work, accesses = unit.work - before, draft.accesses[marks[1] :]
     if state.slots or likely < 4 or not unit.should_share(work / 4):
         return
-    if set(state.buffers).intersection(unit.memory.disturbed[marks[2] :]) or (None, None) in accesses:
+    if (
+        set(state.buffers).intersection(unit.memory.disturbed[marks[2] :])
+        or (None, None) in accesses
+    ):
         return
-    if all(_are_apart([x.index for x in accesses if x.buffer is b], counter) for b in state.buffers):
+    if all(
+        _are_apart([x.index for x in accesses if x.buffer is b], counter) for b in state.buffers
+    ):
         del code.lines[marks[0] :]
         least = math.ceil(WORTH_A_JOB / 2 / (work / likely))
         chunks = code.least(code.binary("sdiv", total, least), 16 * support.THREADS)
         chunks = code.greatest(chunks, 1)
         with unit.shared(chunks) as (inner, chunk):
-            span = inner.code.binary("add", inner.code.binary("sdiv", inner.code.binary("sub", total, 1), chunks), 1)
+            span = inner.code.binary(
+                "add", inner.code.binary("sdiv", inner.code.binary("sub", total, 1), chunks), 1
+            )
             first = inner.code.binary("mul", chunk, span)
             trips(inner, first, inner.code.least(inner.code.binary("add", first, span), total))
 
@@ -230,7 +262,9 @@ def _are_apart(indices: Sequence[Expr | None], counter: Expr) -> bool:
             return False
         offset, terms = terms_of(index)
         strides.add(terms.pop(counter, 0))
-        varying = {x: n for x, n in terms.items() if x.axes or x.buffers or x.serial > counter.serial}
+        varying = {
+            x: n for x, n in terms.items() if x.axes or x.buffers or x.serial > counter.serial
+        }
         bases.add(affine(0, [(x, n) for x, n in terms.items() if x not in varying]))
         ends += affine(offset, varying.items()).limits
         factors += [*varying.values(), offset - terms_of(indices[0] or index)[0]]

@@ -50,7 +50,9 @@ def _lu(op: ops.LU, operands: Sequence[Array], results: Sequence[Array]) -> None
 
 
 @run.register
-def _triangular(op: ops.TriangularSolve, operands: Sequence[Array], results: Sequence[Array]) -> None:
+def _triangular(
+    op: ops.TriangularSolve, operands: Sequence[Array], results: Sequence[Array]
+) -> None:
     """BLAS takes columns, so it is given the transposed problem."""
     import scipy.linalg
 

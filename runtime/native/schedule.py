@@ -51,15 +51,17 @@ class Schedule:
     def loops(self) -> list[Loop]:
         return [*self.kept, *self.reduced]
 
-    def bound_by(self, condition: Expr) -> Loop | None:
+    def bound_by(self, condition: Expr) -> bool:
         """Make `condition` limit the innermost loop that it depends on, if it can."""
         *outer, loop = [x for x in self.loops if x.axis in condition.axes] or self.loops[:1]
         if condition.axes:
-            is_linear = type(condition.op) is NonNegative and stride_along(condition.args[0], loop.axis) in (1, -1)
+            is_linear = type(condition.op) is NonNegative and stride_along(
+                condition.args[0], loop.axis
+            ) in (1, -1)
             if not is_linear or any(x.width > 1 for x in outer):
-                return None
+                return False
         loop.conditions.append(condition)
-        return loop
+        return True
 
 
 def _step_cost(nest: Nest, nodes: Sequence[Expr], along: Expr | None, width: int) -> float:
@@ -90,7 +92,9 @@ def _cost(nest: Nest, nodes: Sequence[Expr], along: Expr | None, width: int) -> 
 
 def schedule(nest: Nest) -> Schedule:
     nodes = walk(roots(nest.stores))
-    data = walk([x.value for x in nest.stores], lambda x: type(x.op) not in (Load, Sum, NonNegative))
+    data = walk(
+        [x.value for x in nest.stores], lambda x: type(x.op) not in (Load, Sum, NonNegative)
+    )
     sizes = [x.dtype.itemsize for x in data if x.axes and (x.dtype != INDEX or x.buffers)]
     widest = max([*sizes, *(x.value.dtype.itemsize for x in nest.stores)])
     lanes = min(llvm.vector_bytes() // widest, _MOST_LANES)

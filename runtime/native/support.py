@@ -110,10 +110,16 @@ class _Writer(Code):
     def c(self, type: str, name: str, *arguments: Word) -> Register:
         """Call a function of Python's C API, or of the C library."""
         if sys.platform == "win32" and not name.startswith("Py"):
-            found = ctypes.windll.kernel32.SwitchToThread if "yield" in name else ctypes.cdll.ucrtbase[name]
+            found = (
+                ctypes.windll.kernel32.SwitchToThread
+                if "yield" in name
+                else ctypes.cdll.ucrtbase[name]
+            )
         else:
             found = ctypes.pythonapi[name]
-        return self.call(type, self.link(ctypes.cast(found, ctypes.c_void_p).value or 0), *arguments)
+        return self.call(
+            type, self.link(ctypes.cast(found, ctypes.c_void_p).value or 0), *arguments
+        )
 
     def fail_if(self, condition: Register, result: Register = FAILED) -> None:
         with self.when(condition, likely=False):
@@ -162,7 +168,9 @@ def _defined(signature: str) -> Callable[[Callable[..., Register | None]], None]
 @functools.cache
 def _library() -> llvm.MachineCode:
     module = Module()
-    module.definitions["team"] = f"@team = global [{_Team.NEXT + 64 * _LINE} x i64] zeroinitializer, align 128"
+    module.definitions["team"] = (
+        f"@team = global [{_Team.NEXT + 64 * _LINE} x i64] zeroinitializer, align 128"
+    )
     module.definitions["floats"] = f"@floats = global {_FLOAT_STATE} zeroinitializer"
     for define in _functions:
         define(module)
@@ -188,7 +196,9 @@ def _report(code: _Writer, context: Register, status: Register, size: Register) 
         code.leave()
     with code.repeat() as proceed:
         proceed(code.compare("ne", code.update("xchg", code.team(_Team.REPORTING), 1), 0))
-    with code.when(code.compare("slt", chunk, code.update("min", code.team(_Team.FIRST_FAILED), chunk))):
+    with code.when(
+        code.compare("slt", chunk, code.update("min", code.team(_Team.FIRST_FAILED), chunk))
+    ):
         code.copy(target, status, size)
     code.update("xchg", code.team(_Team.REPORTING), 0)
 
@@ -257,7 +267,9 @@ def _python(code: _Writer, context: Register, callee: Register, table: Register)
 
 
 @_defined("void ptr ptr ptr i64 i64 i64 i64 i64")
-def _ufunc(code: _Writer, loop: Register, data: Register, block: Register, *sizes: Register) -> None:
+def _ufunc(
+    code: _Writer, loop: Register, data: Register, block: Register, *sizes: Register
+) -> None:
     """Run a ufunc's inner loop on one or two operands, which lie `room` bytes apart in `block`."""
     inputs, lanes, room, takes, gives = sizes
     arrays = code.table([code.at(block, code.binary("mul", room, n), "i8") for n in range(3)])
@@ -292,7 +304,11 @@ def _work(code: _Writer, context: Register, member: Register) -> None:
         with code.repeat() as proceed:
             proceed(code.compare("slt", code.read(counter), stop))
             chunk = code.update("add", counter, 1)
-            proceed(code.compare("slt", chunk, code.least(stop, code.read(code.team(_Team.FIRST_FAILED)))))
+            proceed(
+                code.compare(
+                    "slt", chunk, code.least(stop, code.read(code.team(_Team.FIRST_FAILED)))
+                )
+            )
             code.store(chunk, code.at(context, Context.CHUNK))
             code.call("i32", task, context, environment, chunk, private)
 
@@ -310,9 +326,13 @@ def _help(code: _Writer, argument: Register) -> None:
                 with code.when(code.compare("ne", job, code.load("i64", seen))):
                     code.update("add", code.team(_Team.WORKING), 1)
                     with code.when(code.compare("eq", job, code.read(code.team(_Team.JOB)))):
-                        with code.when(code.compare("slt", member, code.load("i64", code.team(_Team.SIZE)))):
+                        with code.when(
+                            code.compare("slt", member, code.load("i64", code.team(_Team.SIZE)))
+                        ):
                             leader = code.load("ptr", code.team(_Team.CONTEXT))
-                            shared = (code.get(leader, x, "ptr") for x in (Context.STATUS, Context.HEADER))
+                            shared = (
+                                code.get(leader, x, "ptr") for x in (Context.STATUS, Context.HEADER)
+                            )
                             code.own("void", "work", code.context(*shared, NULL), member)
                     code.update("sub", code.team(_Team.WORKING), 1)
                     code.store(job, seen)
@@ -329,14 +349,20 @@ def _share(code: _Writer, context: Register, *job: Register) -> Register:
     """Run `task(context, environment, chunk, private)` for each chunk, with any help to be had."""
     task, environment, chunks, private, room = job
     frame, size = code.get(context, Context.FRAME, "ptr"), code.least(chunks, THREADS)
-    with code.when(code.binary("and", code.compare("ne", frame, NULL), code.compare("sgt", size, 1))):
-        with code.when(code.compare("eq", code.update("xchg", code.team(_Team.TAKEN), 1), 0)):
-            fields = task, environment, chunks, size, private, room, context, _NEVER
-            for n, x in enumerate(fields):
-                code.store(x, code.team(_Team.TASK, n))
-            code.leave(_lead(code, context, frame, size))
+    with (
+        code.when(
+            code.binary("and", code.compare("ne", frame, NULL), code.compare("sgt", size, 1))
+        ),
+        code.when(code.compare("eq", code.update("xchg", code.team(_Team.TAKEN), 1), 0)),
+    ):
+        fields = task, environment, chunks, size, private, room, context, _NEVER
+        for n, x in enumerate(fields):
+            code.store(x, code.team(_Team.TASK, n))
+        code.leave(_lead(code, context, frame, size))
     with code.count(0, chunks) as chunk:
-        code.fail_if(code.compare("ne", code.call("i32", task, context, environment, chunk, private), 0))
+        code.fail_if(
+            code.compare("ne", code.call("i32", task, context, environment, chunk, private), 0)
+        )
     return OK
 
 
@@ -378,28 +404,43 @@ def _unpack(code: _Writer, header: Register, arrays: Register, table: Register) 
     """Fill a table from a tuple of ndarrays, whose fields are laid out in `ndarraytypes.h`."""
     misfit, cursor = Register("i32", str(MISFIT)), code.variable(code.at(header, len(Header)))
     with code.count(0, code.get(header, Header.ARRAYS)) as n:
-        array, wanted = code.get(code.at(arrays, tuple.__basicsize__, "i8"), n, "ptr"), code.load("ptr", cursor)
+        array, wanted = (
+            code.get(code.at(arrays, tuple.__basicsize__, "i8"), n, "ptr"),
+            code.load("ptr", cursor),
+        )
         fields = code.at(array, object.__basicsize__, "i8")
-        code.fail_if(code.compare("ne", code.get(fields, -1, "ptr"), code.link(id(np.ndarray))), misfit)
+        code.fail_if(
+            code.compare("ne", code.get(fields, -1, "ptr"), code.link(id(np.ndarray))), misfit
+        )
         code.fail_if(code.compare("ne", code.get(fields, 5), code.get(wanted, 0)), misfit)
         rank = code.get(wanted, 1)
-        code.fail_if(code.compare("ne", code.cast("sext", code.get(fields, 1, "i32"), "i64"), rank), misfit)
+        code.fail_if(
+            code.compare("ne", code.cast("sext", code.get(fields, 1, "i32"), "i64"), rank), misfit
+        )
         with code.count(0, rank) as k:
-            for n in range(2):
-                expected = code.get(code.at(code.at(wanted, 2), k, "[2 x i64]"), n)
-                differs = code.compare("ne", code.get(code.get(fields, 2 + n, "ptr"), k), expected)
+            for side in range(2):
+                expected = code.get(code.at(code.at(wanted, 2), k, "[2 x i64]"), side)
+                differs = code.compare(
+                    "ne", code.get(code.get(fields, 2 + side, "ptr"), k), expected
+                )
                 code.fail_if(code.binary("and", differs, code.compare("ne", expected, ANY)), misfit)
         code.store(code.get(fields, 0), code.at(table, n))
         code.store(code.at(code.at(wanted, 2), rank, "[2 x i64]"), cursor)
     return OK
 
 
-def _enter(code: _Writer, header: Register, table: Register, status: Register, frame: Register) -> Register:
-    return code.call("i32", code.get(header, Header.ENTRY, "ptr"), code.context(status, header, frame), table)
+def _enter(
+    code: _Writer, header: Register, table: Register, status: Register, frame: Register
+) -> Register:
+    return code.call(
+        "i32", code.get(header, Header.ENTRY, "ptr"), code.context(status, header, frame), table
+    )
 
 
 def _room_for_table(code: _Writer, header: Register) -> Register:
-    return code.value("ptr", f"alloca ptr, {code.binary('add', code.get(header, Header.ARRAYS), 2)}")
+    return code.value(
+        "ptr", f"alloca ptr, {code.binary('add', code.get(header, Header.ARRAYS), 2)}"
+    )
 
 
 def _split_scratch(code: _Writer, header: Register, table: Register) -> Register:
@@ -432,7 +473,9 @@ def _c_api() -> str:
 
 
 def _api_slot(name: str) -> int:
-    return 6 + re.findall(r"^ +_XLA_FFI_API_STRUCT_FIELD\(XLA_FFI_(\w+)", _c_api(), re.M).index(name)
+    return 6 + re.findall(r"^ +_XLA_FFI_API_STRUCT_FIELD\(XLA_FFI_(\w+)", _c_api(), re.M).index(
+        name
+    )
 
 
 def _answer_query(code: _Writer, frame: Register) -> None:
@@ -448,7 +491,9 @@ def _answer_query(code: _Writer, frame: Register) -> None:
 
 
 def _data(code: _Writer, frame: Register, is_result: bool, number: Word) -> Register:
-    return code.get(code.get(code.get(frame, 14 if is_result else 9, "ptr"), number, "ptr"), 3, "ptr")
+    return code.get(
+        code.get(code.get(frame, 14 if is_result else 9, "ptr"), number, "ptr"), 3, "ptr"
+    )
 
 
 def _enter_from_xla(code: _Writer, *arguments: Register) -> None:
@@ -462,7 +507,10 @@ def _custom_call(code: _Writer, frame: Register) -> Register:
     _answer_query(code, frame)
     header = code.load("ptr", _data(code, frame, False, 0))
     table = _room_for_table(code, header)
-    takes, gives = code.binary("sub", code.get(frame, 7), 2), code.binary("sub", code.get(frame, 12), 1)
+    takes, gives = (
+        code.binary("sub", code.get(frame, 7), 2),
+        code.binary("sub", code.get(frame, 12), 1),
+    )
     with code.count(0, takes) as n:
         code.store(_data(code, frame, False, code.binary("add", n, 2)), code.at(table, n))
     with code.count(0, gives) as n:

@@ -171,7 +171,10 @@ class Unit:
     @contextlib.contextmanager
     def shared(self, chunks: Word) -> Iterator[tuple[Unit, Register]]:
         """Yields a function in which to write the work of one chunk, and that chunk's number."""
-        inner, name = Unit(self.draft, ["ptr", "i64", "ptr"], self), f"task{self.draft.module.number()}"
+        inner, name = (
+            Unit(self.draft, ["ptr", "i64", "ptr"], self),
+            f"task{self.draft.module.number()}",
+        )
         environment, chunk, private = inner.parameters
         yield inner, chunk
         captured = self.code.capture(inner.code, environment)

@@ -19,7 +19,7 @@ LAYERS = """
     tracer.python tracer.callees tracer.library tracer.program
 
     runtime.private runtime.process runtime.stages runtime.backend runtime.devices runtime.xla
-    runtime.executable runtime.mlir runtime.jax runtime.opt
+    runtime.jitted runtime.native runtime.executable runtime.mlir runtime.jax runtime.opt
 
     tracer.jit tracer.derivatives tracer.extending tracer.inspect tracer.interop
 """.split()

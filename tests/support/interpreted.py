@@ -13,7 +13,7 @@ class Interpreted:
     def __init__(self, function, optimize, *_):
         self._function = (pipeline.OPTIMIZED if optimize else pipeline.MINIMAL)(function)
 
-    def __call__(self, arguments, watch):
+    def __call__(self, arguments, *_):
         pairs = zip(arguments, self._function.parameters)
         results = interpret(self._function, [np.array(x, p.dtype) for x, p in pairs])
         return [np.array(y, order="C") for y in results]

@@ -92,6 +92,7 @@ def compile(
     backend: str | None = None,
     debug_nans: bool = False,
     fast_math: bool = False,
+    native: bool = True,
 ) -> CompiledFunction[P, R_co]: ...
 @overload
 def compile(
@@ -100,6 +101,7 @@ def compile(
     backend: str | None = None,
     debug_nans: bool = False,
     fast_math: bool = False,
+    native: bool = True,
 ) -> Callable[[Callable[P, R_co]], CompiledFunction[P, R_co]]: ...
 def compile(
     fn: Any = ...,
@@ -108,6 +110,7 @@ def compile(
     backend: str | None = None,
     debug_nans: bool = False,
     fast_math: bool = False,
+    native: bool = True,
 ) -> Any:
     """Compile a function, a method or a callable object that is written in NumPy.
 
@@ -115,13 +118,14 @@ def compile(
     error. With `optimize=False`, only the passes that execution needs are run. With
     `debug_nans=True`, a NaN in the results raises FloatingPointError at the line that made it.
     With `fast_math=True`, arithmetic may be fused and regrouped, and need not give NumPy's bits.
+    With `native=False`, no loop becomes a kernel of ours: XLA gets all of it, as on a GPU.
     """
-    for name, flag in (("optimize", optimize), ("fast_math", fast_math)):
+    for name, flag in (("optimize", optimize), ("fast_math", fast_math), ("native", native)):
         if not isinstance(flag, bool):
             raise located(TypeError(f"{name} must be True or False, not {flag!r}"))
     if backend is not None:
         find_device(backend)
-    options = Options(optimize, backend, debug_nans, fast_math)
+    options = Options(optimize, backend, debug_nans, fast_math, native)
     if fn is ...:
         return functools.partial(compile, **options._asdict())
     if isinstance(fn, staticmethod | classmethod):

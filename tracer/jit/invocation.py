@@ -24,6 +24,7 @@ class Options(NamedTuple):
     backend: str | None = None
     debug_nans: bool = False
     fast_math: bool = False
+    native: bool = True
 
 
 DEFAULTS = Options()
@@ -41,13 +42,13 @@ class Invocation:
                 passes = pipeline.OPTIMIZED if options.optimize else pipeline.MINIMAL
                 function = trap_nans(passes(function))
             self._executable = executable_for(
-                function, options.optimize, options.backend, options.fast_math
+                function, options.optimize, options.backend, options.fast_math, options.native
             )
         arrays = program.arrays(leaves)
         self._on_device = any(type(x) is ConcreteArray for x in arrays)
         self._is_swapped = any(type(x) is np.ndarray and not x.dtype.isnative for x in arrays)
         self._is_idle = not program.function.results and not program.function.has_effects
-        self._writes = program.outcome.writes
+        self._writes = tuple(program.outcome.writes)
         self._may_fail = program.function.has_effects or options.debug_nans or bool(self._writes)
         self.has_run = False
         self.shortcut: Callable[..., Any] | None = None
@@ -60,6 +61,9 @@ class Invocation:
             type(x.fetch()) is np.ndarray for x in self.program.captured
         )
         return self._executable.direct if plain and not special else None
+
+    def sender(self) -> Callable[[Any], Any] | None:
+        return self._executable.sender()
 
     def run(self, leaves: list[Any], nodes: list[Any]) -> Any:
         if not (self._may_fail and self.program.generators):
@@ -84,9 +88,10 @@ class Invocation:
         if self._on_device:
             outputs = self._run_on_device(inputs, fed)
         else:
-            outputs = [] if self._is_idle else self._executable(fed, self._watch)
+            outputs = [] if self._is_idle else self._executable(fed, self._watch, self._writes)
             for number, index in self._writes:
-                inputs[number][...] = outputs[index]
+                if outputs[index] is not inputs[number]:
+                    inputs[number][...] = outputs[index]
         self.has_run = True
         return self.program.outcome.deliver(outputs, inputs, nodes)
 

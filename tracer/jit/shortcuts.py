@@ -11,7 +11,6 @@ import itertools
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, TypeAlias
 
-from zymase.runtime.devices import remembering_upload
 from zymase.tracer.arrays.array import Kind
 from zymase.tracer.jit.invocation import Invocation
 from zymase.tracer.objects import tree
@@ -160,7 +159,8 @@ def make_shortcut(
         for captured in program.captured:
             inputs.append(name := out.variable(f"{out.known(captured.fetch)}()"))
             out.like(name, captured.fetch())
-            fed.append(f"{out.known(remembering_upload())}({name})")
+            send = invocation.sender()
+            fed.append(f"{out.known(send)}({name})" if send else name)
         outputs = f"{out.known(direct)}({', '.join(fed)})"
         names = [f"y{n}" for n in range(len(program.function.results))]
         out.lines.append(f"{', '.join(names) or '_'} = {outputs}")
