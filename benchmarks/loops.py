@@ -92,7 +92,7 @@ def _with(function, constants):
 
 
 def _loss(xp, function):
-    return lambda *arrays: xp.sum(function(*arrays) ** 2)
+    return lambda *arrays: xp.sum(function(*arrays) ** 3)
 
 
 def _under_numba(kernel, constants):

@@ -21,6 +21,7 @@ from zymase.ir.passes.driver import rewrite
 from zymase.ir.passes.loops import (
     carried_windows,
     duplicates,
+    fission,
     ordered_sums,
     parallel,
     predication,
@@ -42,6 +43,7 @@ SIMPLIFICATIONS = (
     + products.rules
     + duplicates.rules
     + ordered_sums.rules
+    + fission.rules
 )
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from zymase.ir import Function, Instruction, Value, Values
+from zymase.ir import Function, Instruction, Value, Values, ops
 
 
 class Uses:
@@ -48,3 +48,14 @@ def used_parameters(*regions: Function) -> list[bool]:
         used = last_uses([*(each.operands for each in region.instructions), region.results])
         flags.append([parameter in used for parameter in region.parameters])
     return [any(column) for column in zip(*flags, strict=True)]
+
+
+def selecting_masks(function: Function) -> dict[Value, Value]:
+    """For the values that are used only where one mask selects them: that mask."""
+    masks: dict[Value, Value | None] = dict.fromkeys(function.results)
+    for op, operands, results, _ in reversed(function.instructions):
+        inherited = masks.get(results[0]) if isinstance(op, ops.Elementwise) else None
+        for n, x in enumerate(operands):
+            mask = operands[0] if isinstance(op, ops.Select) and n == 1 else inherited
+            masks[x] = mask if masks.get(x, mask) is mask else None
+    return {x: mask for x, mask in masks.items() if mask is not None}

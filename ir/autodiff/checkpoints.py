@@ -34,11 +34,6 @@ class Taped:
     def forward(self, count: Value, state: Values, invariants: Values) -> Values:
         return self.loop.tape(_START, count, state, invariants, self.bound, quietly=False)
 
-    def backward(
-        self, count: Value, state: Values, invariants: Values, records: Values, seeds: Values
-    ) -> Values:
-        return self.loop.unwind(_START, count, records, invariants, seeds, self.bound)
-
 
 @dataclass
 class _Segmented:
@@ -62,11 +57,15 @@ class _Segmented:
     ) -> list[Value]:
         first, length = self.span(segment, count)
         taped = self.loop.tape(first, length, state, invariants, self.period, quietly=True)
-        return self.loop.unwind(first, length, taped[len(state) :], invariants, seeds, self.period)
+        found = self.loop.unwind(first, length, taped, invariants, seeds, self.period)
+        return found[len(self.loop.logged) :]
 
     @property
     def slot_types(self) -> list[TensorType]:
         return [type.stacked(self.slots) for type in self.loop.body.result_types]
+
+    def blank_slots(self) -> list[Value]:
+        return [ops.Blank(type)() for type in self.slot_types]
 
 
 def _store(slots: Values, position: Value, state: Values) -> list[Value]:
@@ -92,7 +91,7 @@ class EverySegment(_Segmented):
             after = self.loop.advance(first, length, now[:size], invariants, self.period, False)
             return [*after, *_store(now[size:], segment, now[:size])]
 
-        start = [*state, *map(zeros, self.slot_types)]
+        start = [*state, *self.blank_slots()]
         return ops.for_loop(self.segments(count), step, start, self.slots)
 
     def backward(
@@ -148,7 +147,7 @@ class BinomialSegments(_Segmented):
             carried = self.reverse_segment(target, count, start, invariants, rest[size:])
             return [ops.select(mark.eq(target), top - 1, top), marks, *stack, *carried]
 
-        stack = _store(list(map(zeros, self.slot_types)), _START, state)
+        stack = _store(self.blank_slots(), _START, state)
         marks = zeros(COUNTER.stacked(self.slots))
         return ops.for_loop(total, step, [_START, marks, *stack, *seeds])[2 + size :]
 

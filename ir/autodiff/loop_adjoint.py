@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from itertools import islice
+from collections.abc import Sequence
 
 from zymase.ir import Flags, Function, TensorType, Value, Values, ops
 from zymase.ir.analysis.effects import without_effects
 from zymase.ir.autodiff.packing import forms, join, pack, unpack
 from zymase.ir.autodiff.reverse import Pullback
-from zymase.ir.autodiff.undo_log import UndoLog
+from zymase.ir.autodiff.undo_log import versions, window_bytes
 from zymase.ir.builder import inline
-from zymase.ir.constants import zeros
 from zymase.ir.ops.base import Tangents
+from zymase.ir.ops.tangent import strong_zero
 
 _WORTH_A_LOG = 256
 """The bytes of the largest array that is rather taped whole."""
@@ -23,45 +23,52 @@ class LoopAdjoint:
     The reverse loop carries cotangents for the state and, as running sums, for the invariants.
     """
 
-    def __init__(self, body: Function, sources: Flags, cotangents: Tangents) -> None:
+    def __init__(
+        self,
+        body: Function,
+        sources: Flags,
+        cotangents: Tangents,
+        bound: int | None,
+        undone: Sequence[int] = (),
+    ) -> None:
+        """The arrays in `undone` get an undo log, and others do where that saves room."""
         self.body = body
         self._size = len(body.results)
         self._types = body.parameter_types[1:]
-        extended = body.returning([*body.results, *body.parameters[1 + self._size :]])
+        self._sources = tuple(sources)
         self.layout = forms(cotangents)
-        while True:
-            self._pullback = Pullback(extended, sources, self.layout)
-            settled = join(self.layout, self._pullback.layout[1:])
-            if settled == self.layout:
-                break
+        while (settled := join(self.layout, self._split(undone).layout[1:])) != self.layout:
             self.layout = settled
-        self._logs: list[UndoLog] = []
-        self._plan_tapes()
+        self.logged, self._pullback = list(undone), self._split(undone)
+        for position in range(self._size):
+            if position not in undone and versions(body, position):
+                self._try_log(position, bound or 1)
         self.seeds = pack(cotangents, self._types, self.layout)
 
-    def _economize(self) -> None:
-        undone = {1 + log.position for log in self._logs}
-        numbers = range(len(self.body.parameters))
-        self._pullback.economize([not 0 < n <= self._size or n in undone for n in numbers])
+    def _split(self, logged: Sequence[int]) -> Pullback:
+        """An outer loop asks again each time that it changes its own plan."""
+        body, size = self.body, self._size
+        key = (LoopAdjoint, self._sources, tuple(self.layout), tuple(logged), strong_zero.get())
+        if key not in body.memo:
+            extended = body.returning([*body.results, *body.parameters[1 + size :]])
+            body.memo[key] = pullback = Pullback(extended, self._sources, self.layout, logged)
+            pullback.economize([not 0 < n <= size for n in range(len(body.parameters))])
+        found: Pullback = body.memo[key]
+        return found
 
-    def _plan_tapes(self) -> None:
-        """An array is taped by what each trip overwrites, where that takes much less room."""
-        self._economize()
-        for position, y in enumerate(self.body.results):
-            before = self.trip_bytes
-            if y.type.nbytes > _WORTH_A_LOG and 2 * before > y.type.nbytes:
-                if (log := UndoLog.of(self.body, position)) is None:
-                    continue
-                self._logs.append(log)
-                self._economize()
-                if before - self.trip_bytes < y.type.nbytes // 2:
-                    self._logs.pop()
-                    self._economize()
+    def _try_log(self, position: int, trips: int) -> None:
+        whole, before = self.body.results[position].type.nbytes, self.trip_bytes
+        if whole <= _WORTH_A_LOG or 2 * before * trips <= whole:
+            return
+        if 2 * window_bytes(self.body, position) < before:
+            trial = self._split([*self.logged, position])
+            saved = before - sum(x.type.nbytes for x in trial.stored)
+            if 2 * saved >= whole or (4 * saved >= before and saved * trips >= whole):
+                self.logged, self._pullback = [*self.logged, position], trial
 
     @property
     def _entry_types(self) -> list[TensorType]:
-        logged = (type for log in self._logs for type in log.entry_types)
-        return [*logged, *(value.type for value in self._pullback.stored)]
+        return [value.type for value in self._pullback.stored]
 
     @property
     def state_bytes(self) -> int:
@@ -73,9 +80,7 @@ class LoopAdjoint:
         return sum(type.nbytes for type in self._entry_types)
 
     def tape_types(self, length: int) -> list[TensorType]:
-        """The tapes, followed by the final values of the arrays that have an undo log."""
-        tapes = [type.stacked(max(length, 1)) for type in self._entry_types]
-        return [*tapes, *(self.body.result_types[log.position] for log in self._logs)]
+        return [type.stacked(max(length, 1)) for type in self._entry_types]
 
     def advance(
         self,
@@ -104,39 +109,33 @@ class LoopAdjoint:
         size = self._size
 
         def step(n: Value, *now: Value) -> list[Value]:
-            arguments = [first + n, *now[:size], *invariants]
-            logged = [value for log in self._logs for value in log.entry(arguments)]
-            values = self._pullback.forward(arguments, quietly)
-            pairs = zip(now[size:], [*logged, *values[size + len(invariants) :]], strict=True)
+            values = self._pullback.forward([first + n, *now[:size], *invariants], quietly)
+            pairs = zip(now[size:], values[size + len(invariants) :], strict=True)
             return [*values[:size], *(ops.with_row(tape, n, entry) for tape, entry in pairs)]
 
-        blank = map(zeros, self.tape_types(bound)[: len(self._entry_types)])
-        final = ops.for_loop(count, step, [*state, *blank], bound)
-        return [*final, *(final[log.position] for log in self._logs)]
+        blank = [ops.Blank(type)() for type in self.tape_types(bound)]
+        return ops.for_loop(count, step, [*state, *blank], bound)
 
     def unwind(
         self,
         first: Value,
         count: Value,
-        tapes: Values,
+        taped: Values,
         invariants: Values,
         seeds: Values,
         bound: int,
     ) -> list[Value]:
-        last, entries, undone = count - 1, len(self._entry_types), len(self._logs)
+        """From what `tape` gives to the logged arrays as they were at first, and the cotangents."""
+        last, undone = count - 1, len(self.logged)
 
         def step(done: Value, *carried: Value) -> list[Value]:
             n = last - done
-            entry = (ops.row(tape, n) for tape in tapes[:entries])
-            state = {
-                log.position: log.undone(x, list(islice(entry, len(log.entry_types))))
-                for log, x in zip(self._logs, carried, strict=False)
-            }
-            gradients = self._pullback.backward(
-                [first + n, *map(state.get, range(self._size)), *invariants],
-                list(entry),
+            restored, gradients = self._pullback.undoing(
+                [first + n, *[None] * self._size, *invariants],
+                [ops.row(tape, n) for tape in taped[self._size :]],
                 unpack(carried[undone:], self.layout),
+                carried[:undone],
             )
-            return [*state.values(), *pack(gradients[1:], self._types, self.layout)]
+            return [*restored, *pack(gradients[1:], self._types, self.layout)]
 
-        return ops.for_loop(count, step, [*tapes[entries:], *seeds], bound)[undone:]
+        return ops.for_loop(count, step, [*(taped[n] for n in self.logged), *seeds], bound)

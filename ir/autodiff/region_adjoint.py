@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Sequence
 
 from zymase.ir import COUNTER, Flags, Function, Value, Values, ops, types_of
 from zymase.ir.analysis.activity import region_sources
 from zymase.ir.analysis.effects import without_effects
-from zymase.ir.autodiff.checkpoints import choose_schedule
+from zymase.ir.autodiff.checkpoints import Taped, choose_schedule
 from zymase.ir.autodiff.loop_adjoint import LoopAdjoint
 from zymase.ir.autodiff.packing import Form, forms, join, pack, unpack
 from zymase.ir.autodiff.reverse import Augmented, Pullback, adjoint, pull_back
@@ -73,9 +74,16 @@ def _branch(
 
 @adjoint.register(ops.For)
 def _counted(
-    op: ops.For, operands: Values, results: Values, wanted: Flags, cotangents: Tangents
+    op: ops.For,
+    operands: Values,
+    results: Values,
+    wanted: Flags,
+    cotangents: Tangents,
+    undone: Sequence[int],
 ) -> tuple[Tangents, Augmented]:
-    loop = LoopAdjoint(op.body, region_sources(op, wanted, smooth=True), cotangents)
+    loop = LoopAdjoint(
+        op.body, region_sources(op, wanted, smooth=True), cotangents, op.bound, undone
+    )
     schedule = choose_schedule(loop, op.bound, op.policy)
     records = [Value(type) for type in schedule.record_types]
     stop = op.state.stop
@@ -83,10 +91,18 @@ def _counted(
     def run(inputs: Values) -> Values:
         return schedule.forward(inputs[0], inputs[op.state], inputs[stop:])
 
-    packed = schedule.backward(
-        operands[0], operands[op.state], operands[stop:], records, loop.seeds
-    )
-    return [None, *unpack(packed, loop.layout)], Augmented(run, records)
+    count, invariants = operands[0], operands[stop:]
+    if isinstance(schedule, Taped):
+        first = index_constant(0)
+        packed = loop.unwind(
+            first, count, [*results, *records], invariants, loop.seeds, schedule.bound
+        )
+        restored = {n: packed.pop(0) for n in loop.logged}
+    else:
+        packed = list(schedule.backward(count, operands[op.state], invariants, records, loop.seeds))
+        restored = {}
+    asked = {n: x for n, x in restored.items() if n in undone}
+    return [None, *unpack(packed, loop.layout)], Augmented(run, records, asked)
 
 
 @adjoint.register(ops.While)
@@ -96,7 +112,7 @@ def _uncounted(
     """Count the trips, and then reverse as many."""
     size, count = op.state_size, Value(COUNTER)
     body = op.body.taking([Value(COUNTER), *op.body.parameters])
-    loop = LoopAdjoint(body, [False, *region_sources(op, wanted, smooth=True)], cotangents)
+    loop = LoopAdjoint(body, [False, *region_sources(op, wanted, smooth=True)], cotangents, None)
 
     def run(inputs: Values) -> Values:
         def step(*state: Value) -> list[Value]:
@@ -105,5 +121,6 @@ def _uncounted(
         return ops.loop_like(op, inputs, step, [*inputs[:size], index_constant(0)])
 
     schedule = choose_schedule(loop, None, op.policy)
+    assert not isinstance(schedule, Taped)
     packed = schedule.backward(count, operands[:size], operands[size:], [], loop.seeds)
     return unpack(packed, loop.layout), Augmented(run, [count])

@@ -16,7 +16,8 @@ def plan_residuals(
 
     This is a minimum cut between the values that cannot be recomputed and the needed ones.
     """
-    given = set(free)
+    at_start = set(free)
+    given = set(at_start)
     for op, operands, results, _ in function.instructions:
         repeatable = not op.has_effects and not op.regions
         if repeatable and all(x in given or x.constant is not None for x in operands):
@@ -43,7 +44,7 @@ def plan_residuals(
     upstream = network.source_side()
     stored = [x for x in relevant if (x, "in") in upstream and (x, "out") not in upstream]
 
-    at_hand = set(stored)
+    at_hand = at_start.union(stored)
     missing = set(needed) - at_hand
     recomputed = []
     for instruction in reversed(function.instructions):

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from zymase.ir import Flags, Function, Instruction, Value, Values, ops, types_of
@@ -11,6 +12,7 @@ from zymase.ir.analysis.activity import decomposed, dependents
 from zymase.ir.analysis.effects import without_effects
 from zymase.ir.autodiff.packing import Form, forms, pack, packed_types, unpack
 from zymase.ir.autodiff.residuals import plan_residuals
+from zymase.ir.autodiff.undo_log import UndoLog
 from zymase.ir.batching import batched
 from zymase.ir.builder import Builder, current_builder, inline
 from zymase.ir.ops.base import Tangents
@@ -25,30 +27,41 @@ class Augmented(NamedTuple):
     """From the operands to the results, followed by the records."""
     records: Values
     """The placeholders under which the adjoint reads the records."""
+    restored: Mapping[int, Value] = {}
+    """The initial value of each array of a loop's state that its adjoint has restored."""
 
 
 class Pullback:
     """A function split into a forward part and a backward part, which may run far apart."""
 
-    def __init__(self, function: Function, wanted: Flags, seeds: Sequence[Form]) -> None:
-        self._function = function = decomposed(function, wanted)
+    def __init__(
+        self, function: Function, wanted: Flags, seeds: Sequence[Form], undone: Sequence[int] = ()
+    ) -> None:
+        """For a loop's body, `undone` are the arrays of the state that have an undo log."""
+        self._log = log = UndoLog(decomposed(function, wanted), undone)
+        self._function = function = log.function
         self._seeds = seeds
         with Builder() as builder, TRANSFORMS.provided():
             packed = builder.parameters(packed_types(function.result_types, seeds))
-            gradients, augmented = _sweep(function, wanted, unpack(packed, seeds))
+            gradients, augmented = _sweep(log, wanted, unpack(packed, seeds))
             self.layout = forms(gradients)
             self._backward, needed = builder.close(
-                pack(gradients, function.parameter_types, self.layout)
+                [*log.initials, *pack(gradients, function.parameter_types, self.layout)]
             )
-        self._primal = _recording(function, augmented, needed)
-        self._needed = self._primal.results[len(function.results) :]
+        groups = log.entries, log.versions_at_hand, needed
+        self._primal = _recording(function, augmented, [x for group in groups for x in group])
+        rest = iter(self._primal.results[len(function.results) :])
+        self._entries, self._versions, self._needed = ([*islice(rest, len(x))] for x in groups)
         self.stored = list(self._needed)
-        self._recomputed: list[Instruction] = []
+        self._recomputed: list[list[Instruction]] = [[], []]
 
     def economize(self, free: Flags) -> None:
         """Store less and recompute more. The backward part will be given the `free` parameters."""
         at_hand = [x for x, flag in zip(self._primal.parameters, free, strict=True) if flag]
-        self.stored, self._recomputed = plan_residuals(self._primal, self._needed, at_hand)
+        logged, first = plan_residuals(self._primal, self._entries, at_hand)
+        at_hand += [*logged, *self._versions]
+        stored, second = plan_residuals(self._primal, self._needed, at_hand)
+        self.stored, self._recomputed = [*logged, *stored], [first, second]
 
     def keep_only_results(self) -> None:
         """Store no parameter: the backward part will be given them all."""
@@ -64,11 +77,26 @@ class Pullback:
     def backward(
         self, arguments: Sequence[Value | None], stored: Values, cotangents: Tangents
     ) -> list[Tangent | None]:
+        return self.undoing(arguments, stored, cotangents, [])[1]
+
+    def undoing(
+        self,
+        arguments: Sequence[Value | None],
+        stored: Values,
+        cotangents: Tangents,
+        finals: Values,
+    ) -> tuple[list[Value], list[Tangent | None]]:
+        """The backward part, which also turns the final logged arrays into the initial ones."""
         pairs = zip([*self._primal.parameters, *self.stored], [*arguments, *stored], strict=True)
         at_hand = {x: value for x, value in pairs if value is not None}
-        needed = inline(Function(at_hand, self._recomputed, self._needed), at_hand.values())
+        entries = inline(Function(at_hand, self._recomputed[0], self._entries), at_hand.values())
+        at_hand.update(
+            zip(self._versions, self._log.undo_late_updates(finals, entries), strict=True)
+        )
+        needed = inline(Function(at_hand, self._recomputed[1], self._needed), at_hand.values())
         seeds = pack(cotangents, self._function.result_types, self._seeds)
-        return unpack(inline(self._backward, [*seeds, *needed]), self.layout)
+        found = inline(self._backward, [*seeds, *needed])
+        return found[: len(finals)], unpack(found[len(finals) :], self.layout)
 
 
 def pull_back(
@@ -90,17 +118,15 @@ def adjoint(
     """Emit the cotangents of the `wanted` operands. Each op with regions registers its own way.
 
     For a branch or a loop, `cotangents` are those of the results, followed by what the invariants
-    have accumulated so far.
+    have accumulated so far. A counted loop is also told which arrays of its state to restore.
     """
     assert isinstance(op, ops.Primitive), f"{op.name} has no reverse derivative"
     return op.reverse(cotangents, wanted, operands, results), None
 
 
-def _sweep(
-    function: Function, wanted: Flags, seeds: Tangents
-) -> tuple[Tangents, dict[Value, Augmented]]:
-    """Emit the adjoint. It reads the values of `function` itself, which the builder captures."""
-    builder = current_builder()
+def _sweep(log: UndoLog, wanted: Flags, seeds: Tangents) -> tuple[Tangents, dict[Value, Augmented]]:
+    """Emit the adjoint. It reads the values of the function itself, which the builder captures."""
+    builder, function = current_builder(), log.function
     varied = dependents(function, wanted, smooth=True)
     pending: dict[Value, Tangent] = {}
     augmented: dict[Value, Augmented] = {}
@@ -119,7 +145,9 @@ def _sweep(
         if x in varied
     }
     accumulate(function.results, seeds)
-    for op, operands, results, location in reversed(function.instructions):
+    for instruction in reversed(function.instructions):
+        op, operands, results, location = instruction
+        log.undo(instruction)
         cotangents = [pending.pop(result, None) for result in results]
         if not any(cotangents):
             continue
@@ -131,8 +159,12 @@ def _sweep(
             # The region adds to what its invariants have so far, which keeps updates in place.
             first = op.state.stop if isinstance(op, ops.Loop) else 1
             cotangents += [pending.pop(operand, None) for operand in operands[first:]]
-        gradients, replacement = adjoint(op, operands, results, flags, cotangents)
+        logged = [log.logged_results(instruction)] if isinstance(op, ops.For) else []
+        gradients, replacement = adjoint(
+            op, log.current(operands), log.current(results), flags, cotangents, *logged
+        )
         if replacement is not None:
+            log.note(instruction, replacement.restored)
             augmented[results[0]] = replacement
         accumulate(operands, gradients)
     return [pending.get(parameter) for parameter in function.parameters], augmented

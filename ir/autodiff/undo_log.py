@@ -1,63 +1,110 @@
-"""Undo logs: a loop tapes the windows that each trip overwrites, and not the whole array."""
+"""Undo logs: a loop tapes the windows that each trip overwrites, and not the whole array.
+
+Its adjoint starts from the final array and restores it trip by trip, so that what the trips read
+need not be taped. The adjoint of an inner loop that writes the array restores its part.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import NamedTuple
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
 
-from zymase.ir import Function, Shape, TensorType, Value, Values, ops
-from zymase.ir.builder import inline
+from zymase.ir import Function, Instruction, Value, Values, ops
+from zymase.ir.analysis.updates import updated_operand
 
 
-class UndoLog(NamedTuple):
-    """For one array of the state, which each trip changes only by writing windows."""
+def versions(body: Function, position: int) -> list[Value]:
+    """An array of a loop's state after each update, the latest first. Empty if it has no log."""
+    y, found = body.results[position], []
+    while isinstance(y.op, ops.DynamicUpdateSlice) or (
+        isinstance(y.op, ops.For) and versions(y.op.body, y.index)
+    ):
+        found.append(y)
+        y = _before(y)
+    return found if y is body.parameters[1 + position] else []
 
-    position: int
-    sizes: Sequence[Shape]
-    starts: Function
-    """From the body's arguments to the starts of all the windows."""
 
-    @staticmethod
-    def of(body: Function, position: int) -> UndoLog | None:
-        y, updates = body.results[position], []
-        while isinstance(y.op, ops.DynamicUpdateSlice):
-            updates.append(y)
-            y = y.operands[0]
-        if y is not body.parameters[1 + position] or not updates:
-            return None
-        starts = [start for update in updates for start in update.operands[2:]]
-        needed, instructions = set(starts), []
-        for instruction in reversed(body.instructions):
-            if not needed.isdisjoint(instruction.results):
-                if instruction.op.regions or instruction.op.has_effects:
-                    return None
-                needed.update(instruction.operands)
-                instructions.append(instruction)
-        sizes = [update.operands[1].shape for update in updates]
-        return UndoLog(position, sizes, Function(body.parameters, instructions[::-1], starts))
+def window_bytes(body: Function, position: int) -> int:
+    """What one trip logs, apart from its inner loops."""
+    updates = (y for y in versions(body, position) if not isinstance(y.op, ops.For))
+    return sum(y.operands[1].type.nbytes for y in updates)
+
+
+def _before(y: Value) -> Value:
+    x = updated_operand(y)
+    assert x is not None
+    return x
+
+
+class UndoLog:
+    """For some arrays of the state of a loop, whose body is `function`."""
+
+    def __init__(self, body: Function, positions: Sequence[int]) -> None:
+        chains = [versions(body, n) for n in positions]
+        self._updates = {y for chain in chains for y in chain}
+        self.finals = [body.results[n] for n in positions]
+        self._initials = [body.parameters[1 + n] for n in positions]
+        self._old: dict[Value, Value] = {}
+        """The window that each update overwrites."""
+        self.function = body
+        if positions:
+            instructions = [new for each in body.instructions for new in self._logged(each)]
+            self.function = Function(body.parameters, instructions, body.results, body.name)
+        self._late: list[Value] = []
+        """The updates after an array's last inner loop, which can be undone before all else."""
+        for chain in chains:
+            self._late += itertools.takewhile(self._old.__contains__, chain)
+        self._restored: dict[Value, Value] = {}
+
+    def _logged(self, instruction: Instruction) -> Iterator[Instruction]:
+        op, operands, results, location = instruction
+        if isinstance(op, ops.DynamicUpdateSlice) and results[0] in self._updates:
+            x, update, *starts = operands
+            read = ops.DynamicSlice(update.shape)
+            old = self._old[results[0]] = Value(update.type, op=read, operands=(x, *starts))
+            yield Instruction(read, old.operands, (old,), location)
+        yield instruction
+
+    # Before the sweep
 
     @property
-    def entry_types(self) -> list[TensorType]:
-        array = self.starts.parameter_types[1 + self.position]
-        varying = [start.type for start in self.starts.results if start.constant is None]
-        return [*map(array.with_shape, self.sizes), *varying]
+    def entries(self) -> list[Value]:
+        """What it takes to undo the late updates."""
+        return [x for y in self._late for x in (self._old[y], *y.operands[2:])]
 
-    def _by_window(self, starts: Values) -> list[Values]:
-        ndim = len(self.sizes[0])
-        return [starts[n * ndim : (n + 1) * ndim] for n in range(len(self.sizes))]
+    @property
+    def versions_at_hand(self) -> list[Value]:
+        return [*self.finals, *map(_before, self._late)]
 
-    def entry(self, arguments: Values) -> list[Value]:
-        """What to store for the trip that has these arguments."""
-        x, starts = arguments[1 + self.position], inline(self.starts, arguments)
-        windows = zip(self.sizes, self._by_window(starts), strict=True)
-        pairs = zip(starts, self.starts.results, strict=True)
-        varying = [start for start, model in pairs if model.constant is None]
-        return [*(ops.DynamicSlice(sizes)(x, *at) for sizes, at in windows), *varying]
+    def undo_late_updates(self, finals: Values, entries: Values) -> list[Value]:
+        """Gives the `versions_at_hand`."""
+        found, rest = dict(zip(self.finals, finals, strict=True)), iter(entries)
+        for y in self._late:
+            found[_before(y)] = ops.DynamicUpdateSlice()(
+                found[y], *itertools.islice(rest, 1 + y.ndim)
+            )
+        return [found[y] for y in self.versions_at_hand]
 
-    def undone(self, x: Value, entry: Values) -> Value:
-        """The array before the trip, from the array after it."""
-        varying = iter(entry[len(self.sizes) :])
-        starts = [next(varying) if s.constant is None else s for s in self.starts.results]
-        for old, at in zip(entry, self._by_window(starts), strict=False):
-            x = ops.DynamicUpdateSlice()(x, old, *at)
-        return x
+    # During the sweep
+
+    def current(self, values: Values) -> list[Value]:
+        """`values`, with what the sweep has restored in place of the arrays themselves."""
+        return [self._restored.get(x, x) for x in values]
+
+    def logged_results(self, instruction: Instruction) -> list[int]:
+        """The arrays that the adjoint of this inner loop is to restore."""
+        return [n for n, y in enumerate(instruction.results) if y in self._updates]
+
+    def undo(self, instruction: Instruction) -> None:
+        for y in instruction.results:
+            if y in self._old and y in self._restored:
+                self._restored[_before(y)] = ops.DynamicUpdateSlice()(
+                    self._restored[y], self._old[y], *y.operands[2:]
+                )
+
+    def note(self, instruction: Instruction, restored: Mapping[int, Value]) -> None:
+        self._restored |= {_before(instruction.results[n]): x for n, x in restored.items()}
+
+    @property
+    def initials(self) -> list[Value]:
+        return self.current(self._initials)

@@ -66,6 +66,29 @@ class Iota(SingleOp):
         return f"{self.name} dim = {self.axis} : {self.type}"
 
 
+class Blank(SingleOp):
+    """Room for a tape, whose elements are written before they count. A back end may leave them unset."""
+
+    name = "zymase.blank"
+    differentiable = False
+    type: TensorType
+
+    def infer(self) -> TensorType:
+        return self.type
+
+    def evaluate(self) -> Any:
+        return np.zeros(*self.type)
+
+    def fold(self, arrays: Sequence[Array], types: Sequence[TensorType]) -> None:
+        """Never."""
+
+    def syntax(self, operands: Sequence[str], signature: Signature) -> str:
+        zero = {"b": "false", "c": "(0.0, 0.0)", "i": "0", "u": "0"}.get(
+            self.type.dtype.kind, "0.0"
+        )
+        return f"stablehlo.constant dense<{zero}> : {self.type}"
+
+
 class BroadcastInDim(View):
     """Operand axis `i` becomes result axis `axes[i]`. The axes ascend and keep their lengths."""
 

@@ -48,6 +48,7 @@ class KernelCall(Op):
 class _KernelCheck(ops.Check):
     """Its details are a kernel's status."""
 
+    name = "zymase.kernel_check"
     kernel: Kernel
 
     def exception(self, details: Sequence[Any]) -> BaseException:

@@ -39,6 +39,11 @@ class Known:
 
 
 @dataclass(frozen=True)
+class Unset:
+    """An element that need not be stored. Where it is computed with, it is zero."""
+
+
+@dataclass(frozen=True)
 class Axis:
     """The position along an axis of a loop nest."""
 

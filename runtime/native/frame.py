@@ -57,6 +57,8 @@ class Frame:
         self.owned = set(owned)
         self.dying: Collection[Value] = ()
         """The operands of the current instruction that nothing reads after it."""
+        self.masks: Mapping[Value, Value] = {}
+        """For some arrays, a mask outside which nothing uses them."""
         self._tensors: dict[Value, Tensor] = {}
         self._readers: defaultdict[Buffer, dict[Value, None]] = defaultdict(dict)
         self._heavy: defaultdict[object, dict[Value, None]] = defaultdict(dict)
@@ -65,6 +67,9 @@ class Frame:
 
     def __getitem__(self, x: Value) -> Tensor:
         return self._tensors[x] if x.constant is None else self._constant(x)
+
+    def __contains__(self, x: Value) -> bool:
+        return x in self._tensors or x.constant is not None
 
     def _constant(self, x: Value) -> Tensor:
         assert x.constant is not None

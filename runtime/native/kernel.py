@@ -21,6 +21,7 @@ from zymase.runtime.native.expressions import fresh_graph
 from zymase.runtime.native.memory import ALIGNMENT
 from zymase.runtime.native.regions import define
 from zymase.runtime.native.support import Header
+from zymase.runtime.native.tapes import share_tapes
 from zymase.runtime.native.tensors import row_major
 from zymase.runtime.native.unit import Draft
 from zymase.runtime.process import forked
@@ -68,7 +69,9 @@ class Kernel:
             for x, s in zip(types, strides, strict=True)
         ]
         with fresh_graph():
-            unit = define(draft, expand(function), "kernel", steps, in_place, public=True)
+            unit = define(
+                draft, expand(share_tapes(function)), "kernel", steps, in_place, public=True
+            )
         self.in_place, self.result_types = in_place or {}, function.result_types
         self.code = llvm.MachineCode(draft.module)
         self.failures, self.may_fail, self.shares = draft.failures, draft.may_fail, draft.shares

@@ -23,6 +23,7 @@ from zymase.runtime.native.expressions import (
     Pick,
     Routine,
     Sum,
+    Unset,
     axis,
     node,
     stride_along,
@@ -104,6 +105,8 @@ class Lanes:
         match x.op:
             case Known(name):
                 return Register(type_of(x.dtype, width), name)
+            case Unset():
+                return literal(0, x.dtype, width)
             case Axis():
                 start = splat(code, self.positions[x], width)
                 return start if width == 1 else code.binary("add", start, _ramp(width))
@@ -123,11 +126,20 @@ class Lanes:
                         compare(code, "EQ", INDEX, index, literal(n, INDEX, width)), other, y
                     )
                 return y
+            case ops.Select() if width == 1 and _wraps_index(x):
+                return self._rarely(*args)
             case Routine() as op:
                 return self._routine(op, x, args, width)
             case op if type(op) in FUNCTIONS:
                 return code.call(args[0].type, self._function(op, x.dtype, width), *args)
         return instruction(code, x.op, x.args[0].dtype, *args)
+
+    def _rarely(self, condition: Register, rare: Register, usual: Register) -> Register:
+        """A branch, which unlike a select lets the processor go on without waiting for the test."""
+        slot = self.code.variable(usual)
+        with self.code.when(condition, likely=False):
+            self.code.store(rare, slot)
+        return self.code.load(usual.type, slot)
 
     def _sum(self, offset: int, terms: list[tuple[Expr, int]], width: int) -> Register:
         total = literal(offset, INDEX)
@@ -284,6 +296,17 @@ class Lanes:
             type_of(x.dtype, total), code.at(self._done[key], room * len(takes), "i8"), ", align 1"
         )
         return y if total == width else shuffle(code, y, None, range(op.part, total, 2))
+
+
+def _wraps_index(x: Expr) -> bool:
+    """Whether this select adds a length to an index that is negative."""
+    condition, rare, usual = x.args
+    return (
+        x.dtype == INDEX
+        and not x.axes
+        and (rare - usual).limits[0] > 0
+        and condition is (usual < 0)
+    )
 
 
 def _ramp(width: int, stride: int = 1) -> Register:

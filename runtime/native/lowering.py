@@ -22,11 +22,13 @@ from zymase.runtime.native.expressions import (
     Expr,
     Load,
     NonNegative,
+    Unset,
     all_of,
     clamp,
     constant,
     length_of,
     load,
+    node,
     select,
     substitute,
     truth,
@@ -34,6 +36,7 @@ from zymase.runtime.native.expressions import (
 )
 from zymase.runtime.native.frame import LIGHT, Frame, is_in_the_way
 from zymase.runtime.native.loops import run_nest
+from zymase.runtime.native.memory import SMALL
 from zymase.runtime.native.nests import Nest, Store, writing
 from zymase.runtime.native.tensors import (
     FEW,
@@ -92,6 +95,14 @@ def _elementwise(op: ops.Elementwise, frame: Frame, operands: Values, results: V
 def _iota(op: ops.Iota, frame: Frame, operands: Values, results: Values) -> Tensors:
     position = axes_of(op.type.shape)[op.axis]
     return [Tensor(op.type.shape, compute(ops.Convert(op.type.dtype), (position,)))]
+
+
+@lower.register
+def _blank(op: ops.Blank, frame: Frame, operands: Values, results: Values) -> Tensors:
+    """A small one may end up in registers, where LLVM takes an unset value for a fault."""
+    zeros = filled(op.type)
+    unset = tuple(node(Unset(), (), x.dtype) for x in zeros.parts)
+    return [zeros if op.type.nbytes <= SMALL else Tensor(op.type.shape, unset)]
 
 
 # Reads
@@ -275,6 +286,26 @@ def _scatter(op: ops.Scatter, frame: Frame, operands: Values, results: Values) -
 # Sums
 
 
+def _wanted(frame: Frame, y: Value) -> Tensor | None:
+    """Where the elements of `y` are used, if a mask says so that can be had by now."""
+
+    def early(x: Value, depth: int) -> Tensor | None:
+        if x in frame:
+            return None if frame[x].buffers else frame[x]
+        if not depth or not isinstance(x.op, ops.Elementwise | ops.Iota | ops.BroadcastInDim):
+            return None
+        given = [found for each in x.operands if (found := early(each, depth - 1))]
+        if len(given) < len(x.operands) or x.type.inexact:
+            return None
+        if isinstance(x.op, ops.BroadcastInDim):
+            return Tensor(x.shape, given[0].at(_mapped(x.op, x.operands, x, axes_of(x.shape))))
+        if isinstance(x.op, ops.Iota):
+            return _iota(x.op, frame, (), ())[0]
+        return Tensor(x.shape, compute(x.op, *(each.parts for each in given)))
+
+    return early(frame.masks[y], 6) if y in frame.masks else None
+
+
 def _reduction(
     frame: Frame,
     y: TensorType,
@@ -282,8 +313,12 @@ def _reduction(
     summed: Sequence[int],
     combine: ops.Binary,
     start: Tensor | None = None,
+    wanted: Tensor | None = None,
 ) -> Tensor:
-    """Combine `terms` along the axes in `summed`: in order if there is a `start`."""
+    """Combine `terms` along the axes in `summed`: in order if there is a `start`.
+
+    Where `wanted` is false, the result may be left unset.
+    """
     axes, own = axes_of(terms.shape), axes_of(y.shape)
     kept = [axes[n] for n in other_axes(len(axes), summed)]
     lengths = [terms.shape[n] for n in summed]
@@ -302,7 +337,8 @@ def _reduction(
         return first
     buffer, reduced = frame.new(y.nbytes), [axes[n] for n in summed if axes[n].axes]
     triples = zip(indices(y, kept), terms.parts, first.at(kept), strict=True)
-    stores = [Store(buffer, index, x, truth(True), begin, combine) for index, x, begin in triples]
+    guard = truth(True) if wanted is None else wanted.at(kept)[0]
+    stores = [Store(buffer, index, x, guard, begin, combine) for index, x, begin in triples]
     serial = frozenset(reduced if start and y.dtype.kind in "fc" else ())
     frame.run(Nest(stores, [x for x in kept if x.axes], reduced, serial), long_axes(terms.shape))
     return in_memory(buffer, y)
@@ -315,7 +351,7 @@ def _reduce(op: ops.Reduce, frame: Frame, operands: Values, results: Values) -> 
         return host.call(op, frame, operands, results)
     terms = _source(frame, x, y) if x.size <= FEW * y.size else frame[x]
     combine = ops.LooseAdd() if isinstance(op, ops.ReduceSum) else op.combiner
-    return [_reduction(frame, y.type, terms, op.axes, combine)]
+    return [_reduction(frame, y.type, terms, op.axes, combine, None, _wanted(frame, y))]
 
 
 @lower.register
@@ -346,7 +382,11 @@ def _dot(op: ops.DotGeneral, frame: Frame, operands: Values, results: Values) ->
     axes = axes_of(shape)
     factors = [frame[x].at(_mapped(op, operands, y, axes, n)) for n, x in enumerate(operands)]
     terms = Tensor(shape, compute(ops.Multiply(), *factors))
-    return [_reduction(frame, y.type, terms, range(y.ndim, len(shape)), ops.LooseAdd())]
+    return [
+        _reduction(
+            frame, y.type, terms, range(y.ndim, len(shape)), ops.LooseAdd(), None, _wanted(frame, y)
+        )
+    ]
 
 
 @lower.register

@@ -15,6 +15,7 @@ from zymase.runtime.native.expressions import (
     NonNegative,
     Pick,
     Sum,
+    Unset,
     apply,
     assuming,
     constant,
@@ -53,6 +54,7 @@ class Store(NamedTuple):
     def has_effect(self) -> bool:
         """A reduction that only writes its `start` counts as having none."""
         is_idle = is_neutral(self.combine, self.value) if self.combine else self.value is self.old
+        is_idle |= not self.combine and type(self.value.op) is Unset
         return not is_idle and self.guard is not truth(False)
 
 

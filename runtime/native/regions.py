@@ -16,7 +16,7 @@ from zymase.ir import (
     real_dtype,
 )
 from zymase.ir.analysis.integers import Integers
-from zymase.ir.analysis.uses import last_uses
+from zymase.ir.analysis.uses import last_uses, selecting_masks
 from zymase.runtime.native import support
 from zymase.runtime.native.code import Register, Word
 from zymase.runtime.native.expressions import Expr, Known, affine, node, terms_of
@@ -35,7 +35,7 @@ _MOST_TRIPS = 2**56
 
 def run_region(frame: Frame, function: Function, arguments: Tensors) -> None:
     """Emit `function`. Its results are left in `frame`."""
-    instructions = reads_first(function)
+    instructions, frame.masks = reads_first(function), selecting_masks(function)
     last = last_uses([*(each.operands for each in instructions), function.results])
 
     def define(values: Values, tensors: Tensors) -> None:

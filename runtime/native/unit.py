@@ -147,6 +147,7 @@ class Unit:
         with code.when(code.compare("slt", left, 0), likely=False):
             code.store(support.FUEL, self._fuel)
             touches = " cold nounwind memory(argmem: readwrite, inaccessiblemem: readwrite)"
+            touches += f", !tbaa !{self.memory.given(0, self.context).tag}"
             poll = support.function(code, "poll")
             self._fail_unless_zero(code.call("i32", poll, self.context, suffix=touches))
         self.unpolled, self.draft.may_fail = 1, True

@@ -195,7 +195,7 @@ def _plan(op: ops.For, count: int, integers: Integers) -> _Plan | None:
     return plan
 
 
-def _widest(function: Function, mapped: Flags) -> int:
+def widest_batch(function: Function, mapped: Flags) -> int:
     """How many trips fit in the memory bound."""
     varying = dependents(function, mapped, smooth=False)
     sizes = [1, *(x.size for x in (*varying, *function.results))]
@@ -213,7 +213,7 @@ def _batched(op: ops.For, operands: Values, outer: Integers) -> Emitter | None:
     trips = int(count)
     if (plan := _plan(op, trips, outer.inside(op, operands))) is None:
         return None
-    widest = _widest(*plan.one_trip())
+    widest = widest_batch(*plan.one_trip())
 
     def emit(*given: Value) -> Values:
         block = functools.partial(plan.trips, invariants=given[op.state.stop :])

@@ -39,7 +39,7 @@ def short_loop(op: ops.For, count: Value, *operands: Value) -> Results:
 
 def _costs_nothing(op: ops.Op | None) -> bool:
     """Whether an op is best repeated inside a region, where it fuses and rules can match it."""
-    return isinstance(op, ops.BroadcastInDim | ops.Iota)
+    return isinstance(op, ops.BroadcastInDim | ops.Iota | ops.Blank)
 
 
 def _brought_in(value: Value) -> Value:

@@ -125,6 +125,11 @@ def _bitcast(op: ops.Bitcast, x: Any) -> Any:
 
 
 @lower.register
+def _blank(op: ops.Blank) -> Any:
+    return lax.full(op.type.shape, 0, op.type.dtype)
+
+
+@lower.register
 def _iota(op: ops.Iota) -> Any:
     return lax.broadcasted_iota(op.type.dtype, op.type.shape, op.axis)
 
