@@ -52,13 +52,18 @@ def simplify(function: Function) -> Function:
 
 
 def loosen(function: Function) -> Function:
-    """Give up NumPy's order and rounding in every addition, as `fast_math` asks."""
+    """Give up NumPy's order and rounding in additions and divisions, as `fast_math` asks."""
 
     def visit(instruction: Instruction, operands: list[Value]) -> Values | None:
+        if not operands or not operands[0].type.inexact:
+            return None
+        if instruction.op == ops.Divide() and (uniform := ops.as_broadcast(operands[1])):
+            return [operands[0] * ops.broadcast(1 / uniform[0], operands[0].shape, uniform[1])]
         op = ops.loosened(instruction.op)
-        return op.emit(*operands) if op is not instruction.op and operands[0].type.inexact else None
+        return op.emit(*operands) if op is not instruction.op else None
 
-    return replay_nested(function, lambda region: region.contains(ops.Add | ops.Subtract), visit)
+    kinds = ops.Add | ops.Subtract | ops.Divide
+    return replay_nested(function, lambda region: region.contains(kinds), visit)
 
 
 @contextlib.contextmanager

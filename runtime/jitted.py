@@ -32,7 +32,7 @@ class Jitted:
     def __init__(self, function: Function, backend: Backend, device: Device, home: Any) -> None:
         """`home` is the sharding for the results, or None if they follow the arguments."""
         refuse_if_forked()
-        self._backend, self._home = backend, home
+        self._backend, self._home, self._types = backend, home, function.parameter_types
         self._build = build = backend.build(function)
         self.function = function = build.function
         with jax.enable_x64(True), jax.default_device(device):
@@ -125,7 +125,7 @@ class Jitted:
             return [convert(y) for convert, y in zip(to_host, checked(results))]  # noqa: B905
 
         # Fetching a result waits for the program, so the staged memory is free again by then.
-        return staged(direct, self.function.parameter_types) if self._stages else direct
+        return staged(direct, self._types) if self._stages else direct
 
     def on_device(
         self, arguments: Sequence[Any], replaces: Mapping[int, int], watch: Stopwatch | None = None
@@ -148,7 +148,7 @@ class Jitted:
 
     def optimized_hlo(self, shardings: Sequence[Any] = ()) -> str:
         """`shardings` are those of the first arguments."""
-        pairs = itertools.zip_longest(self.function.parameter_types, shardings)
+        pairs = itertools.zip_longest(self._types, shardings)
         inputs = [jax.ShapeDtypeStruct(*type, sharding=sharding) for type, sharding in pairs]
         with jax.enable_x64(True):
             return self._jit(inputs, {}).lower(*self._constants, *inputs).compile().as_text() or ""

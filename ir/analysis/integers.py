@@ -106,17 +106,19 @@ class Integers:
     def declare_counter(self, trip: Value, count: Affine) -> None:
         """Record that `trip` counts from zero, in a loop of at most `count` trips."""
         self.declare(trip, Affine(0), count - 1)
-        self._narrow(trip, (0, _MOST_TRIPS))
+        self.narrow(trip, (0, _MOST_TRIPS))
 
     def assume(self, condition: Value) -> None:
         """Narrow the ranges of what `condition` compares, given that it is true everywhere."""
         pending, seen = [condition], set()
         while pending:
-            if (holds := pending.pop()).op == ops.And() and holds not in seen:
+            holds = pending.pop()
+            is_short_circuit = holds.op == ops.Select() and holds.operands[0] is holds.operands[2]
+            if (holds.op == ops.And() or is_short_circuit) and holds not in seen:
                 seen.add(holds)
-                pending += holds.operands
+                pending += holds.operands[:2]
             for x, limits in self._implied(holds, True):
-                self._narrow(x, limits)
+                self.narrow(x, limits)
 
     def copy(self) -> Integers:
         """An analysis that starts from this one, and can learn more without changing it."""
@@ -137,13 +139,13 @@ class Integers:
                 if operand.dtype.kind in "iu":
                     fact = self._fact(operand)
                     inner.declare(parameter, fact.below, fact.above)
-                    inner._narrow(parameter, fact.range)
+                    inner.narrow(parameter, fact.range)
         if isinstance(op, ops.For):
             inner.declare_counter(op.body.parameters[0], self._fact(operands[0]).above)
-            inner._narrow(op.body.parameters[0], (0, (op.bound or _MOST_TRIPS) - 1))
+            inner.narrow(op.body.parameters[0], (0, (op.bound or _MOST_TRIPS) - 1))
         return inner
 
-    def _narrow(self, value: Value, limits: Range) -> None:
+    def narrow(self, value: Value, limits: Range) -> None:
         fact = self._fact(value)
         self._facts[origin(value)] = fact._replace(range=_meet(fact.range, limits))
 

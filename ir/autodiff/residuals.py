@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict, deque
-from collections.abc import Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable
 
 from zymase.ir import Function, Instruction, Value, Values
 
@@ -41,8 +41,8 @@ def plan_residuals(
                 if operand not in seen:
                     seen.add(operand)
                     relevant.append(operand)
-    upstream = network.source_side()
-    stored = [x for x in relevant if (x, "in") in upstream and (x, "out") not in upstream]
+    downstream = network.sink_side()
+    stored = [x for x in relevant if (x, "out") in downstream and (x, "in") not in downstream]
 
     at_hand = at_start.union(stored)
     missing = set(needed) - at_hand
@@ -62,8 +62,11 @@ class _Network:
         self.room[tail][head] = capacity
         self.room[head].setdefault(tail, 0)
 
-    def source_side(self) -> dict[Hashable, Hashable]:
-        """Saturate the network, and return the nodes that the source still reaches."""
+    def sink_side(self) -> Collection[Hashable]:
+        """Saturate the network, and return the nodes that still reach the sink.
+
+        Of all the least cuts, that gives the one with the least to recompute.
+        """
         while "sink" in (came_from := self._search()):
             path = []
             node: Hashable = "sink"
@@ -74,7 +77,14 @@ class _Network:
             for tail, head in path:
                 self.room[tail][head] -= flow
                 self.room[head][tail] += flow
-        return came_from
+        reaching: dict[Hashable, None] = {"sink": None}
+        pending: list[Hashable] = ["sink"]
+        for head in pending:
+            for tail in self.room[head]:
+                if self.room[tail][head] > 0 and tail not in reaching:
+                    reaching[tail] = None
+                    pending.append(tail)
+        return reaching
 
     def _search(self) -> dict[Hashable, Hashable]:
         came_from: dict[Hashable, Hashable] = {"source": "source"}

@@ -86,7 +86,7 @@ class Blank(SingleOp):
         zero = {"b": "false", "c": "(0.0, 0.0)", "i": "0", "u": "0"}.get(
             self.type.dtype.kind, "0.0"
         )
-        return f"stablehlo.constant dense<{zero}> : {self.type}"
+        return f"stablehlo.constant {{{self.name}}} dense<{zero}> : {self.type}"
 
 
 class BroadcastInDim(View):

@@ -11,10 +11,10 @@ from typing import Any
 import jax
 import numpy as np
 
-from zymase.ir import Function, Instruction, Op, TensorType, Value, Values, ops
+from zymase.ir import COUNTER, Function, Instruction, Op, TensorType, Value, Values, ops
 from zymase.ir.analysis.updates import original
 from zymase.ir.analysis.uses import last_uses
-from zymase.ir.builder import Environment, build, current_builder, inline
+from zymase.ir.builder import Builder, Environment, build, inline
 from zymase.runtime.backend import Backend, Lowered
 from zymase.runtime.native import costs
 from zymase.runtime.native.kernel import Kernel, ffi_target, wait
@@ -23,7 +23,7 @@ from zymase.runtime.xla.primitives.basic import lower
 
 
 class KernelCall(Op):
-    """Takes `(condition, *arguments)`, and gives `(*results, status)`. It runs if the condition holds."""
+    """Takes `(condition, header, *arguments)`, and gives `(*results, status)`."""
 
     name = "zymase.kernel"
     cheap = False
@@ -31,11 +31,8 @@ class KernelCall(Op):
 
     @property
     def has_effects(self) -> bool:
-        return self.kernel.may_fail
-
-    @property
-    def is_ordered(self) -> bool:
-        return self.kernel.may_fail
+        """So it is skipped once a check has failed, and no pass drops it."""
+        return True
 
     @property
     def evaluable(self) -> bool:
@@ -65,7 +62,7 @@ def _custom_call(op: KernelCall, *operands: Any) -> list[Any]:
         [jax.ShapeDtypeStruct(*type) for type in types],
         input_output_aliases={2 + n: y for y, n in kernel.in_place.items()},
     )
-    *values, _, failure = call(np.int64(kernel.header.ctypes.data), *operands)
+    *values, _, failure = call(*operands)
     return [*values, failure]
 
 
@@ -76,7 +73,9 @@ def is_one_kernel(function: Function) -> bool:
     )
 
 
-def _as_kernel(instructions: Sequence[Instruction], wanted: Values, values: Environment) -> None:
+def _as_kernel(
+    instructions: Sequence[Instruction], wanted: Values, values: Environment, header: Value
+) -> None:
     made = {y for each in instructions for y in each.results}
     read = (x for each in instructions for x in each.operands)
     inputs = [x for x in dict.fromkeys(read) if x not in made and x.constant is None]
@@ -87,7 +86,7 @@ def _as_kernel(instructions: Sequence[Instruction], wanted: Values, values: Envi
         numbers[x]: n for n, y in enumerate(function.results) if (x := original(y)) in numbers
     }
     kernel = Kernel(function, in_place={y: n for n, y in owners.items()})
-    *results, status = KernelCall(kernel).emit(ops.constant(True), *values.read(inputs))
+    *results, status = KernelCall(kernel).emit(ops.constant(True), header, *values.read(inputs))
     if kernel.may_fail:
         details = [ops.row(status, n) for n in range(status.size)]
         _KernelCheck(BaseException, "", kernel).emit(details[0].eq(0), *details)
@@ -95,24 +94,30 @@ def _as_kernel(instructions: Sequence[Instruction], wanted: Values, values: Envi
 
 
 def with_kernels(function: Function) -> Function:
-    last = last_uses([*(each.operands for each in function.instructions), function.results])
+    """Its new first parameters are the addresses of the kernels' headers.
 
-    def body(*arguments: Value) -> Values:
-        values, end = Environment(zip(function.parameters, arguments, strict=True)), 0
+    So the text of the program is the same in every process, and jax's persistent cache finds it.
+    """
+    last = last_uses([*(each.operands for each in function.instructions), function.results])
+    with Builder() as builder:
+        arguments, headers, end = builder.parameters(function.parameter_types), [], 0
+        values = Environment(zip(function.parameters, arguments, strict=True))
         for is_for_xla, group in itertools.groupby(function.instructions, costs.stays_with_xla):
             run = list(group)
             end += len(run)
-            if not is_for_xla and costs.is_worth_a_kernel(run):
-                _as_kernel(
-                    run, [y for each in run for y in each.results if last.get(y, 0) >= end], values
-                )
-                continue
-            for op, operands, results, location in run:
-                current_builder().location = location
-                values.bind(results, op.emit(*values.read(operands)))
-        return values.read(function.results)
+            if is_for_xla or not costs.is_worth_a_kernel(run):
+                for op, operands, results, builder.location in run:
+                    values.bind(results, op.emit(*values.read(operands)))
+            else:
+                headers.append(builder.parameter(COUNTER))
+                wanted = [y for each in run for y in each.results if last.get(y, 0) >= end]
+                _as_kernel(run, wanted, values, headers[-1])
+        whole = builder.finish(values.read(function.results), function.name)
+    return whole.taking([*headers, *arguments])
 
-    return build(body, function.parameter_types, function.name)
+
+def _kernels(function: Function) -> list[Kernel]:
+    return [each.op.kernel for each in function.instructions if isinstance(each.op, KernelCall)]
 
 
 @dataclass(frozen=True)
@@ -124,7 +129,10 @@ class Native(Backend):
         return self.xla.prepare(with_kernels(function))
 
     def lower(self, function: Function) -> Lowered:
-        return self.xla.lower(function)
+        run, constants = self.xla.lower(function)
+        return Lowered(
+            run, [*constants, *(np.array(x.header.ctypes.data) for x in _kernels(function))]
+        )
 
     def options(self, function: Function) -> dict[str, object]:
         return self.xla.options(function)

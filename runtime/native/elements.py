@@ -33,7 +33,7 @@ _LARGEST_ROOT_POWER = 4.5
 def compute(op: ops.Elementwise, *operands: Element) -> Element:
     if isinstance(op, ops.Select):
         (condition,), a, b = operands
-        return tuple(_selected(condition, x, y) for x, y in zip(a, b, strict=True))
+        return tuple(select(condition, x, y) for x, y in zip(a, b, strict=True))
     if isinstance(op, ops.Convert):
         parts = tuple(convert(x, real_dtype(op.dtype)) for x in operands[0])
         return (*parts, parts[0].like(0))[: 1 + (op.dtype.kind == "c")]
@@ -56,15 +56,6 @@ def _special(name: str) -> np.ufunc:
 
     ufunc: np.ufunc = getattr(scipy.special, name)
     return ufunc
-
-
-def _selected(condition: Expr, a: Expr, b: Expr) -> Expr:
-    """Python's `min` and `max` are traced as an extremum that skips NaN, and are one instruction."""
-    match condition, b:
-        case Expr(ops.Compare("NE"), [x, y]), Expr(ops.Minimum() | ops.Maximum() as op, pair):
-            if x is y and pair == (a, x):
-                return select(x < a if isinstance(op, ops.Minimum) else x > a, x, a)
-    return select(condition, a, b)
 
 
 def _sqrt(x: Expr) -> Expr:

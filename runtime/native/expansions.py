@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from zymase.ir import Function, Instruction, Op, Value, Values, ops
+from zymase.ir import Function, Instruction, Op, Value, Values, ops, types_of
 from zymase.ir.builder import replay_nested
 from zymase.ir.ops import determinant, factorizations, foreign_rule, matrices, sorting, spectra
 from zymase.ir.ops.convolution import Convolution, Sweep
@@ -28,15 +28,15 @@ def expand(function: Function) -> Function:
     kinds = tuple(kind for kind in _expand.registry if kind is not object)
 
     def visit(instruction: Instruction, operands: list[Value]) -> Values | None:
-        results = instruction.results
-        if isinstance(instruction.op, kinds) and not any(y.size for y in results):
-            return [ops.zeros(y.type) for y in results]
-        return _expand(instruction.op, *operands)
+        return _emit(instruction.op, *operands) if isinstance(instruction.op, kinds) else None
 
     return replay_nested(function, lambda region: any(map(region.contains, kinds)), visit)
 
 
 def _emit(op: Op, *operands: Value) -> Values:
+    types = op.result_types(*types_of(operands))
+    if not any(y.size for y in types):
+        return [*map(ops.zeros, types)]
     return _expand(op, *operands) or op.emit(*operands)
 
 
@@ -76,6 +76,18 @@ def _less_outer(a: Value, column: Value, row: Value) -> Value:
 
 def _scaled(x: Value, divisor: Value) -> Value:
     return x / ops.broadcast_to(divisor, x.shape)
+
+
+@_expand.register
+def _select(op: ops.Select, *operands: Value) -> Values | None:
+    """Python's `min` and `max` are traced as extrema that skip NaN, and are one instruction."""
+    match operands:
+        case Value(ops.Compare("NE"), [b, same]), a, Value(
+            ops.Minimum() | ops.Maximum() as best, pair
+        ):
+            if b is same and pair == (a, b):
+                return [op(b < a if isinstance(best, ops.Minimum) else b > a, b, a)]
+    return None
 
 
 @_expand.register

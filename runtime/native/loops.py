@@ -313,9 +313,24 @@ class _Emitter:
         is_even = whole == (0, length) and (not length % step or may_redo and length > step)
         if step == 1 or is_even and not usual:
             is_short = whole == (0, length) and length <= _UNROLLED_STEPS * step
-            with code.count(start, stop, step, is_final=not is_short) as at:
-                at = word(code.least(at, length - step)) if length % step else at
-                yield lanes.at(along, at, width), quick
+            if is_short or not length % step:
+                with code.count(start, stop, step, is_final=not is_short) as at:
+                    at = word(code.least(at, length - step)) if length % step else at
+                    yield lanes.at(along, at, width), quick
+                return
+            first, end = code.variable(start), code.least(stop, length - step + 1)
+            with code.repeat(is_final=True) as proceed:
+                begin = code.load("i64", first)
+                with code.count(begin, end, step, is_final=True) as at:
+                    yield lanes.at(along, at, width), quick
+                proceed(
+                    code.binary(
+                        "and",
+                        code.compare("ne", begin, length - step),
+                        code.compare("eq", stop, length),
+                    )
+                )
+                code.store(length - step, first)
             return
         low, high = self._range(along, usual, lanes)
         high, counter = code.least(high, stop), code.variable(start)

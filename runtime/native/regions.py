@@ -15,7 +15,8 @@ from zymase.ir import (
     ops,
     real_dtype,
 )
-from zymase.ir.analysis.integers import Integers
+from zymase.ir.analysis.induction import state_ranges
+from zymase.ir.analysis.integers import Integers, Range
 from zymase.ir.analysis.uses import last_uses, selecting_masks
 from zymase.runtime.native import support
 from zymase.runtime.native.code import Register, Word
@@ -145,7 +146,7 @@ class _Carried:
         else:
             self.buffers = held
 
-    def load(self, unit: Unit) -> list[Tensor]:
+    def load(self, unit: Unit, ranges: Sequence[Range | None] = ()) -> list[Tensor]:
         tensors, buffers = [], iter(self.buffers)
         for n, x in enumerate(self._types):
             if n not in self.slots:
@@ -153,7 +154,11 @@ class _Carried:
                 continue
             dtype, width = real_dtype(x.dtype), width_of(x)
             parts = [
-                node(Known(unit.code.load(type_of(dtype), at).name), (), dtype)
+                node(
+                    Known(unit.code.load(type_of(dtype), at).name, ranges[n] if ranges else None),
+                    (),
+                    dtype,
+                )
                 for at in self.slots[n]
             ]
             tensors.append(
@@ -198,9 +203,14 @@ def _loop(op: ops.Loop, frame: Frame, operands: Values, results: Values) -> Tens
     state.save(frame, operands[op.state], [x for x in frame.dying if x not in fixed])
     invariants, integers = [frame[x] for x in fixed], frame.integers.inside(op, operands)
 
+    ranges = state_ranges(op, operands, frame.integers, integers)
+
     def trip(unit: Unit, *counter: Expr) -> None:
-        arguments = [*(Tensor((), (x,)) for x in counter), *state.load(unit), *invariants]
-        state.run(Frame(unit, integers.copy(), state.buffers), op.body, arguments)
+        now = state.load(unit, [*map(ranges.get, op.body.parameters[op.state])])
+        inner = Frame(unit, integers.copy(), state.buffers)
+        for x, limits in ranges.items():
+            inner.integers.narrow(x, limits)
+        state.run(inner, op.body, [*(Tensor((), (x,)) for x in counter), *now, *invariants])
 
     if isinstance(op, ops.While):
         with unit.code.repeat() as proceed, unit.trip(_LIKELY_TRIPS, math.inf):

@@ -503,9 +503,9 @@ def _enter_from_xla(code: _Writer, *arguments: Register) -> None:
 
 @_defined("ptr ptr")
 def _custom_call(code: _Writer, frame: Register) -> Register:
-    """Takes `(header, condition, *arguments)`, and gives `(*results, scratch, status)`."""
+    """Takes `(condition, header, *arguments)`, and gives `(*results, scratch, status)`."""
     _answer_query(code, frame)
-    header = code.load("ptr", _data(code, frame, False, 0))
+    header = code.load("ptr", _data(code, frame, False, 1))
     table = _room_for_table(code, header)
     takes, gives = (
         code.binary("sub", code.get(frame, 7), 2),
@@ -518,7 +518,7 @@ def _custom_call(code: _Writer, frame: Register) -> Register:
     status = _data(code, frame, True, gives)
     with code.count(0, code.get(header, Header.STATUS_LENGTH)) as n:
         code.store(0, code.at(status, n))
-    with code.when(code.compare("ne", code.load("i8", _data(code, frame, False, 1)), 0)):
+    with code.when(code.compare("ne", code.load("i8", _data(code, frame, False, 0)), 0)):
         _enter_from_xla(code, header, table, status, frame)
     return NULL
 

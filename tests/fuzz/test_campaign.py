@@ -3,7 +3,8 @@
 import campaign
 import pytest
 
-from zymase.runtime.xla import backend
+from zymase.ir import ops
+from zymase.runtime.native import instructions
 
 
 @pytest.mark.parametrize("first", range(0, 40, 10))
@@ -12,7 +13,7 @@ def test_generated_programs_do_what_python_does(first):
 
 
 def test_a_fused_product_is_found_and_the_program_is_shrunk(monkeypatch):
-    monkeypatch.setattr(backend, "round_as_written", lambda function: function)
+    monkeypatch.setitem(instructions._PLAIN, ops.Subtract, ("fsub contract", "sub"))
     statements = ["t = t * 3", "a = x + 0.0", "b = x * y - y * 0.3"]
     with pytest.raises(campaign.Mismatch) as caught:
         campaign.compare(statements, 1, "i1")

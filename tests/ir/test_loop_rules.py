@@ -208,7 +208,7 @@ def test_random_loops_keep_their_meaning():
 
 def copies_in_loops(function):
     """For each loop that XLA runs, how many arrays of 1000 elements its body copies."""
-    hlo = executable_for(function, True, None).optimized_hlo()
+    hlo = executable_for(function, True, None, native=False).optimized_hlo()
     names = re.findall(r"body=(%[\w.]+)", hlo)
     bodies = [text for text in hlo.split("\n\n") if text.split(" ")[0] in names]
     return [len(re.findall(r"\[1000\]\S* copy\(", body)) for body in bodies]

@@ -164,12 +164,13 @@ def test_a_captured_device_array():
     assert [float(f(2.0)) for _ in range(2)] == [9, 15]
 
 
-def test_stages_are_timed_and_slow_ones_speak(monkeypatch, capsys):
+@pytest.mark.parametrize(("native", "compiler"), [(True, "LLVM"), (False, "XLA")])
+def test_stages_are_timed_and_slow_ones_speak(monkeypatch, capsys, native, compiler):
     monkeypatch.setattr(stages, "PATIENCE", 0.0)
-    f = zy.compile(lambda x: np.cumsum(x * 1.2345))
+    f = zy.compile(lambda x: np.cumsum(x * 1.2345), native=native)
     f(X)
     assert min(f.compile_times()) > 0
-    assert "zymase: compiling <lambda>: XLA" in capsys.readouterr().err
+    assert f"zymase: compiling <lambda>: {compiler}" in capsys.readouterr().err
 
 
 def test_the_first_run_is_no_part_of_compiling():

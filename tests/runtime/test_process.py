@@ -9,10 +9,13 @@ pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="it forks and se
 
 FORK = """
 import os, numpy as np, zymase as zy
-f = zy.compile(lambda x: x * x)
+f = zy.compile(lambda x: x * x, native=False)
+g = zy.compile(lambda x: np.sum(np.exp(x)))
 for _ in range(3):
     f(np.ones(3))
+    g(np.zeros(10**6))
 if os.fork() == 0:
+    print(g(np.zeros(10**6)), g(np.zeros(7)), flush=True)
     for n in (3, 4):
         try:
             f(np.ones(n))
@@ -45,8 +48,9 @@ def output(script):
     return done.stdout.decode()
 
 
-def test_a_forked_child_is_told_to_use_spawn():
-    assert output(FORK).count('get_context("spawn")') == 2
+def test_a_forked_child_runs_kernels_and_is_told_to_use_spawn_for_xla():
+    said = output(FORK)
+    assert said.startswith("1000000.0 7.0") and said.count('get_context("spawn")') == 2
 
 
 def test_ctrl_c_ends_the_wait_and_exit_waits_for_the_compiler():

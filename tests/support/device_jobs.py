@@ -67,7 +67,7 @@ def cached(folder):
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
     events = collections.Counter()
     jax.monitoring.register_event_listener(lambda name, **_: events.update([name]))
-    zy.hessian(lambda u: diffuse(u * np.arange(6)))(np.ones(6))
+    zy.hessian(lambda u: diffuse(u * np.arange(6)))(zy.to_device(np.ones(6)))
     return {kind: events[f"/jax/compilation_cache/cache_{kind}"] for kind in ("hits", "misses")}
 
 

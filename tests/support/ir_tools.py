@@ -36,11 +36,23 @@ class _Runner:
         verify(result)
         return result
 
+    def _compiled(self, function, arguments, optimize):
+        """XLA's results, once those of the kernels are seen to agree."""
+        routes = [executable_for(function, optimize, None, native=x) for x in (False, True)]
+        if function.has_effects:
+            return routes[0](arguments)
+        results, ours = (route(arguments) for route in routes)
+        for a, b in zip(results, ours):
+            error = 1e3 * np.finfo(a.dtype).eps if a.dtype.kind in "fc" else 0
+            scale = np.abs(a[np.isfinite(a)]).max(initial=0) if error else 0
+            np.testing.assert_allclose(b, a, error, error * scale, strict=True)
+        return results
+
     def __call__(self, function, arguments, xla=False, optimize=False):
         """With NumPy, both passes and no passes must give one answer."""
         arguments = [np.asarray(x) for x in arguments]
         if xla:
-            return executable_for(function, optimize, None)(arguments)
+            return self._compiled(function, arguments, optimize)
         plain, optimized = (interpret(self.expanded(function, o), arguments) for o in (False, True))
         for a, b in zip(plain, optimized):
             np.testing.assert_allclose(b, a, rtol=1e-9, atol=1e-9)

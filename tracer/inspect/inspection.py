@@ -14,7 +14,7 @@ from zymase.tracer.arrays.device import ConcreteArray
 from zymase.tracer.inspect.graph import Graph
 from zymase.tracer.inspect.listing import Listing
 from zymase.tracer.inspect.steps import Steps
-from zymase.tracer.jit.compiled import name_of, require_callable, showing_users_frames
+from zymase.tracer.jit.compiled import name_of, options_of, require_callable, showing_users_frames
 from zymase.tracer.program.program import Program, flatten_call, trace_call
 from zymase.tracer.state.trace import within_compile
 from zymase.tracer.user_code import located, refusal
@@ -95,9 +95,11 @@ def module_for(
 
 @showing_users_frames
 def code_xla(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> str:
-    """XLA's optimised HLO for `fn(*args)`."""
+    """XLA's optimised HLO for `fn(*args)`, in which each of our kernels is a custom call."""
     require_callable(fn, "code_xla")
     program = traced(fn, args, kwargs)
     arrays = program.arrays(flatten_call(fn, args, kwargs)[1].leaves)
     shardings = [x.sharding if type(x) is ConcreteArray else None for x in arrays]
-    return executable_for(program.function, True, None).optimized_hlo(shardings)
+    optimize, backend, _, fast_math, native = options_of(fn)
+    executable = executable_for(program.function, optimize, backend, fast_math, native)
+    return executable.optimized_hlo(shardings)

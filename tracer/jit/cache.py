@@ -42,7 +42,7 @@ class Cache:
     """
 
     def __init__(self, name: str, options: Options = DEFAULTS, warns: bool = True) -> None:
-        self._name, self._options, self._warns = name, options, warns
+        self._name, self.options, self._warns = name, options, warns
         self._lock = threading.RLock()
         self.clear()
 
@@ -96,7 +96,7 @@ class Cache:
             program = trace_call(structure, flat, self._name, (), self._changing)
             if overlaps := program.overlaps(flat.leaves):
                 program = trace_call(structure, flat, self._name, overlaps, self._changing)
-        invocation = Invocation(program, flat.leaves, self._options, self._watch)
+        invocation = Invocation(program, flat.leaves, self.options, self._watch)
         self._traces.pop(key, None)
         self._traces[key] = [invocation, *variants[: MAX_VARIANTS - 1]]
         if len(self._traces) > MAX_SIGNATURES:

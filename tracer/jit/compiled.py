@@ -84,6 +84,12 @@ def entry_point(cache: Cache, target: Any, model: Any) -> Any:
     return compiled
 
 
+def options_of(fn: Any) -> Options:
+    """Those that a function was compiled with, or else the defaults."""
+    cache = getattr(getattr(fn, "cache_info", None), "__self__", None)
+    return cache.options if isinstance(cache, Cache) else Options()
+
+
 @overload
 def compile(
     fn: Callable[P, R_co],

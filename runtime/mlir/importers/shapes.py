@@ -14,6 +14,8 @@ from zymase.runtime.mlir.values import bfloat16_constant, complex_constant, is_b
 
 @imports("stablehlo.constant", "chlo.constant", "arith.constant")
 def _constant(node: Node) -> Value:
+    if ops.Blank.name in node:
+        return ops.Blank(node.type)()
     if is_bfloat16(node.operation.results[0].type):
         return ops.constant(bfloat16_constant(node.operation, node.type), node.type.dtype)
     if node.type.dtype.kind == "c":

@@ -263,4 +263,4 @@ def test_an_op_that_the_device_lacks(monkeypatch):
     missing.def_abstract_eval(lambda x: x)
     monkeypatch.setitem(basic.ELEMENTWISE, ops.Cbrt, missing.bind)
     with pytest.raises(zy.ZymaseError, match="(?s)XLA has no stablehlo.cbrt.*np.cbrt"):
-        zy.compile(root)(np.ones(3))
+        zy.compile(root, native=False)(np.ones(3))

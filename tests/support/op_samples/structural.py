@@ -21,6 +21,11 @@ batched_dot = ops.DotGeneral(((0,), (2,)), ((2,), (0,)))
 SAMPLES = [
     Sample(name, curved(op), *operands)
     for name, op, *operands in [
+        (
+            "blank",
+            lambda x: ops.with_row(ops.Blank(x.type.stacked(1))(), ops.index_constant(0), x),
+            real(3),
+        ),
         ("iota", lambda x: x * ops.convert(ops.iota(x.shape, 1), float), real(2, 3)),
         ("broadcast", ops.BroadcastInDim((2, 4, 3), (0, 2)), real(2, 3)),
         ("ordered sum", ops.OrderedSum(), real(3), real(40, 3)),
