@@ -42,6 +42,7 @@ class Module:
         self.links: dict[int, object] = {}
         """The addresses to put in the global `links`, each with the object that owns it."""
         self.types: dict[str, str] = {}
+        self.function_calls = 0
         self._numbers = itertools.count()
 
     def number(self) -> int:
@@ -64,20 +65,20 @@ class Code:
         self.module = module
         self.parameters = [module.register(type) for type in parameters]
         self.lines: list[str] = []
-        self._prologue: list[str] = []
+        self.prologue: list[str] = []
         self._links: dict[int, Register] = {}
 
     def define(self, name: str, returns: str, attributes: str = "", public: bool = False) -> None:
         """Add the function to the module. Its last block must have ended."""
         head = f"{returns} @{name}({', '.join(map(str, self.parameters))}) nounwind {attributes}"
-        body = "\n".join([*self._prologue, *self.lines])
+        body = "\n".join([*self.prologue, *self.lines])
         linkage = "" if public else "internal "
         self.module.definitions[name] = f"define {linkage}{head} {{\n{body}\n}}"
 
     @contextlib.contextmanager
     def at_start(self) -> Iterator[None]:
         """Emit straight-line code that runs before all the rest."""
-        lines, self.lines = self.lines, self._prologue
+        lines, self.lines = self.lines, self.prologue
         yield
         self.lines = lines
 
@@ -180,6 +181,10 @@ class Code:
         """Return from the function. What follows in the same block is unreachable."""
         self.lines += [f"ret {result or 'void'}", f"{self._label()}:"]
 
+    def return_unless_zero(self, result: Register) -> None:
+        with self.when(self.compare("ne", result, 0), likely=False):
+            self.leave(result)
+
     @contextlib.contextmanager
     def when(self, condition: Register, likely: bool | None = None) -> Iterator[Callable[[], None]]:
         """A conditional block. Calling what it yields begins the `else` block."""
@@ -220,12 +225,12 @@ class Code:
 
     def capture(self, inner: Code, environment: Register) -> Register:
         """Pass `inner` the registers of ours that it uses. Gives the value for `environment`."""
-        text = "\n".join([*inner._prologue, *inner.lines])
+        text = "\n".join([*inner.prologue, *inner.lines])
         own = {*re.findall(r"^(%v\d+) =", text, re.MULTILINE), *(x.name for x in inner.parameters)}
         names = [name for name in dict.fromkeys(re.findall(r"%v\d+", text)) if name not in own]
-        rest, inner._prologue = inner._prologue, []
+        rest, inner.prologue = inner.prologue, []
         with inner.at_start():
             for n, name in enumerate(names):
                 inner.do(f"{name} = load {self.module.types[name]}, {inner.at(environment, n)}")
-        inner._prologue += rest
+        inner.prologue += rest
         return self.table([Register(self.module.types[name], name) for name in names])

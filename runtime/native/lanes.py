@@ -44,6 +44,7 @@ from zymase.runtime.native.ufuncs import inner_loop
 
 WIDEST_SHUFFLE = 4
 """Up to this stride, lanes are loaded as whole vectors and then shuffled."""
+_MOST_INLINED = 24
 _BYTE = np.dtype(np.uint8)
 _ALIGNMENT = Register("i32", "1")
 
@@ -131,7 +132,11 @@ class Lanes:
             case Routine() as op:
                 return self._routine(op, x, args, width)
             case op if type(op) in FUNCTIONS:
-                return code.call(args[0].type, self._function(op, x.dtype, width), *args)
+                code.module.function_calls += 1
+                hint = " noinline" * (code.module.function_calls > _MOST_INLINED)
+                return code.call(
+                    args[0].type, self._function(op, x.dtype, width), *args, suffix=hint
+                )
         return instruction(code, x.op, x.args[0].dtype, *args)
 
     def _rarely(self, condition: Register, rare: Register, usual: Register) -> Register:

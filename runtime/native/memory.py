@@ -49,6 +49,13 @@ class Memory:
         self._captured: dict[Buffer, Register] = {}
         self.disturbed: list[Buffer] = []
         """A log of the buffers that have lost their contents, or their place."""
+        self._own = f", !tbaa !{self._tag(code.module.number(), 'pointers')}"
+
+    def _tag(self, number: int, group: object) -> int:
+        """Define a node for LLVM's alias analysis. Accesses of different groups never overlap."""
+        kind = f'!{{!"{group}", !{{!"memory"}}, i64 0}}'
+        self._code.module.definitions[f"!{number}"] = f"!{number} = !{{{kind}, {kind}, i64 0}}"
+        return number
 
     def given(self, size: int, home: Register | None) -> Buffer:
         buffer = Buffer(size, self, self._code.room("ptr"), self._code.module.number(), home)
@@ -74,7 +81,7 @@ class Memory:
 
     def pointer(self, buffer: Buffer) -> Register:
         if buffer.memory is self:
-            return self._code.load("ptr", buffer.variable)
+            return self._code.load("ptr", buffer.variable, self._own)
         if buffer not in self._captured:
             assert self._outer is not None
             self._captured[buffer] = self._outer.pointer(buffer)
@@ -99,8 +106,8 @@ class Memory:
         code, first, second = self._code, self.pointer(a), self.pointer(b)
         self.disturbed += [a, b]
         if a.size > SMALL:
-            code.store(second, a.variable)
-            code.store(first, b.variable)
+            code.store(second, a.variable, self._own)
+            code.store(first, b.variable, self._own)
             if a.peers is not b.peers:
                 a.peers += b.peers
                 for each in b.peers:
@@ -142,8 +149,5 @@ class Memory:
                     offset, used = place(used, buffer.size)
                     start = code.at(scratch, offset, "i8")
                 code.store(start, buffer.variable)
-                kind = f'!{{!"{buffer.peers[0].tag}", !{{!"buffers"}}, i64 0}}'
-                code.module.definitions[f"!{buffer.tag}"] = (
-                    f"!{buffer.tag} = !{{{kind}, {kind}, i64 0}}"
-                )
+                self._tag(buffer.tag, buffer.peers[0].tag)
         return used

@@ -18,7 +18,7 @@ from zymase.ir import (
 from zymase.ir.analysis.induction import state_ranges
 from zymase.ir.analysis.integers import Integers, Range
 from zymase.ir.analysis.uses import last_uses, selecting_masks
-from zymase.runtime.native import support
+from zymase.runtime.native import pieces, support
 from zymase.runtime.native.code import Register, Word
 from zymase.runtime.native.expressions import Expr, Known, affine, node, terms_of
 from zymase.runtime.native.frame import Frame
@@ -48,6 +48,7 @@ def run_region(frame: Frame, function: Function, arguments: Tensors) -> None:
         frame.sweep()
 
     define(function.parameters, arguments)
+    marks = [len(frame.unit.code.lines)]
     for n, (op, operands, results, _) in enumerate(instructions):
         frame.dying = dict.fromkeys(x for x in operands if last[x] == n and x.constant is None)
         if op.has_effects or any(y.size for y in results):
@@ -60,6 +61,8 @@ def run_region(frame: Frame, function: Function, arguments: Tensors) -> None:
         define(results, tensors)
         if frame.unit.unpolled > 2 * support.FUEL:
             frame.unit.poll()
+        marks.append(len(frame.unit.code.lines))
+    frame.unit.cuts += pieces.ranges(marks)
 
 
 def define(
@@ -253,6 +256,7 @@ def _counted(
         _are_apart([x.index for x in accesses if x.buffer is b], counter) for b in state.buffers
     ):
         del code.lines[marks[0] :]
+        unit.cuts = [x for x in unit.cuts if x.start < marks[0]]
         least = math.ceil(WORTH_A_JOB / 2 / (work / likely))
         chunks = code.least(code.binary("sdiv", total, least), 16 * support.THREADS)
         chunks = code.greatest(chunks, 1)

@@ -11,7 +11,7 @@ import numpy as np
 
 from zymase.ir import Function, ops
 from zymase.ir.passes.status import Failures
-from zymase.runtime.native import support
+from zymase.runtime.native import pieces, support
 from zymase.runtime.native.code import Code, Module, Register, Word
 from zymase.runtime.native.expressions import (
     Expr,
@@ -73,6 +73,8 @@ class Unit:
         self.context, *self.parameters = code.parameters
         self.constants: dict[object, Buffer] = {}
         self.scratch_bytes = 0
+        self.cuts: list[range] = []
+        """The lines that are to become functions of their own."""
         self.work = 0.0
         """A guess at the work of one run of the region that is being written."""
         self.repeats = 1.0
@@ -88,6 +90,9 @@ class Unit:
         self.code.store(self.code.load("i64", self._fuel), self._kept_fuel)
         self.code.do(f"ret {support.OK}")
         self.scratch_bytes = self.memory.finish(scratch)
+        if self.cuts:
+            words = pieces.outline(self.code, self.cuts, scratch, self.scratch_bytes)
+            self.scratch_bytes += -(-8 * words // ALIGNMENT) * ALIGNMENT
         self.code.define(name, "i32", "noinline", public)
 
     def lanes(self) -> Lanes:
@@ -126,12 +131,8 @@ class Unit:
         """Call a function like this one, and fail if it does."""
         code = self.code
         code.store(code.load("i64", self._fuel), self._kept_fuel)
-        self._fail_unless_zero(code.call("i32", function, self.context, *arguments))
+        code.return_unless_zero(code.call("i32", function, self.context, *arguments))
         code.store(code.load("i64", self._kept_fuel), self._fuel)
-
-    def _fail_unless_zero(self, result: Register) -> None:
-        with self.code.when(self.code.compare("ne", result, 0), likely=False):
-            self.code.leave(result)
 
     # Work
 
@@ -149,7 +150,7 @@ class Unit:
             touches = " cold nounwind memory(argmem: readwrite, inaccessiblemem: readwrite)"
             touches += f", !tbaa !{self.memory.given(0, self.context).tag}"
             poll = support.function(code, "poll")
-            self._fail_unless_zero(code.call("i32", poll, self.context, suffix=touches))
+            code.return_unless_zero(code.call("i32", poll, self.context, suffix=touches))
         self.unpolled, self.draft.may_fail = 1, True
 
     @contextlib.contextmanager
