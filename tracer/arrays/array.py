@@ -34,10 +34,24 @@ def as_kind(data: Array, kind: Kind) -> Any:
 PYTHON_TYPES: dict[str, type] = {"b": bool, "i": int, "f": float, "c": complex}
 
 
+class Tests(NamedTuple):
+    """A linked list of conditions, the latest first."""
+
+    first: Value
+    rest: Tests | None = None
+
+    def together(self) -> Value:
+        holds, rest = self
+        while rest is not None:
+            other, rest = rest
+            holds = other if holds.splat else holds if other.splat else holds & other
+        return holds
+
+
 class Alias(NamedTuple):
     """After `y = a if test else b`, the storage of `y` is `a` where the test held."""
 
-    condition: Value | None
+    tests: Tests | None
     """None if the two may share memory in a way that cannot be followed."""
     array: TracedArray
     """A view of the other storage's own memory: aliases are never followed further."""
@@ -45,39 +59,47 @@ class Alias(NamedTuple):
     first: Value
     """What the other storage and this one held when this one was made."""
 
+    @property
+    def condition(self) -> Value | None:
+        """Emitted only now, since a chain of n branches makes n² aliases."""
+        return self.tests and self.tests.together()
+
 
 class Storage:
     """The memory of an array and its views. A write rebinds it to a new SSA value."""
 
-    __slots__ = ("held", "birthplace", "aliases", "reads", "has_one_order")
+    __slots__ = ("held", "birthplace", "aliases", "is_own", "reads", "has_one_order")
 
     def __init__(self, value: Value) -> None:
         self.held = value
         self.birthplace = active_region.get()
         self.aliases: tuple[Alias, ...] = ()
+        self.is_own: Value | None = None
+        """Where none of the aliases' conditions holds, if there are aliases."""
         self.reads = 0
         self.has_one_order = True
         """False if its memory order depends on a traced branch or loop."""
 
     def read(self) -> Value:
         value = self._own()
-        for condition, array, seen, first in self.aliases:
-            theirs = array.storage._own()
-            if condition is None:
-                if theirs is not seen:
+        for alias in self.aliases:
+            theirs = alias.array.storage._own()
+            if alias.tests is None:
+                if theirs is not alias.seen:
                     raise _uncertain_alias()
-            elif theirs is not seen or self.held is not first:
-                value = ops.select(condition, views.read_through(theirs, array.steps), value)
+            elif theirs is not alias.seen or self.held is not alias.first:
+                chosen = views.read_through(theirs, alias.array.steps)
+                value = ops.select(alias.tests.together(), chosen, value)
         return value
 
     def write(self, value: Value) -> None:
         region = current_region()
         region.assign(Contents(self), value)
-        for condition, array, *_ in self.aliases:
-            if condition is None:
+        for tests, array, *_ in self.aliases:
+            if tests is None:
                 raise _uncertain_alias()
             theirs = array.storage._own()
-            chosen = ops.select(condition, value, views.read_through(theirs, array.steps))
+            chosen = ops.select(tests.together(), value, views.read_through(theirs, array.steps))
             region.assign(Contents(array.storage), views.write_through(theirs, array.steps, chosen))
 
     def _own(self) -> Value:

@@ -26,10 +26,20 @@ class Overlap(NamedTuple):
         return as_strided(first[(*corner, ...)], (self.length,), (first.itemsize,))
 
 
-def _share(a: Any, b: Any) -> bool:
-    if not isinstance(b, np.ndarray) or (a.base is None and b.base is None and a is not b):
-        return False
-    return bool(np.may_share_memory(a, b) and np.shares_memory(a, b))
+def _neighbours(arrays: Sequence[Any]) -> list[list[int]]:
+    """The runs of two or more arrays whose ranges of addresses meet."""
+    numbers = [n for n, x in enumerate(arrays) if isinstance(x, np.ndarray)]
+    if all(arrays[n].base is None for n in numbers):
+        if len({id(arrays[n]) for n in numbers}) == len(numbers):
+            return []
+    runs: list[list[int]] = []
+    end = 0
+    for (low, high), n in sorted((byte_bounds(arrays[n]), n) for n in numbers):
+        if low >= end:
+            runs.append([])
+        runs[-1].append(n)
+        end = max(end, high)
+    return [run for run in runs if len(run) > 1]
 
 
 def find_overlaps(
@@ -37,16 +47,17 @@ def find_overlaps(
 ) -> tuple[Overlap, ...]:
     """The groups of arrays that are linked to a written one. The first `passed` are arguments."""
     groups: list[list[int]] = []
-    for start in written:
-        if groups and any(start in group for group in groups):
-            continue
-        group = [start]
-        for member in group:  # Grows as members are found.
-            group += [
-                n for n, x in enumerate(arrays) if n not in group and _share(arrays[member], x)
-            ]
-        if len(group) > 1:
-            groups.append(sorted(group))
+    for near in _neighbours(arrays):
+        left = set(near)
+        for start in sorted(left.intersection(written)):
+            group = [start] if start in left else []
+            left.discard(start)
+            for member in group:  # Grows as members are found.
+                group += (found := [n for n in left if np.shares_memory(arrays[member], arrays[n])])
+                left.difference_update(found)
+            if len(group) > 1:
+                groups.append(sorted(group))
+    groups.sort()
     return tuple(_described(arrays, group, passed) for group in groups)
 
 

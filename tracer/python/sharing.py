@@ -46,7 +46,10 @@ class _Freedom(enum.IntEnum):
 
 @dataclasses.dataclass
 class Helper:
-    """What is known of one function's calls. It carries over into a second trace."""
+    """What is known of one function's calls on arrays of some shapes.
+
+    It carries over into a second trace. Each level of a recursion on ever smaller arrays has its own.
+    """
 
     code: types.CodeType
     freedom: _Freedom = _Freedom.ANY
@@ -62,7 +65,7 @@ class Helper:
     recording: _Recording | None = None
 
 
-def for_second_trace(helpers: Mapping[int, Helper]) -> dict[int, Helper]:
+def for_second_trace(helpers: Mapping[object, Helper]) -> dict[object, Helper]:
     """The helpers that were shared often, whose first calls a new trace would share as well."""
     return {
         key: Helper(each.code, each.freedom, is_big=True, varying=each.varying)
@@ -82,7 +85,8 @@ def caller(function: types.FunctionType, hooked: types.FunctionType) -> Callable
         if (region := active_region.get()) is None:
             return hooked(*arguments, **options)
         trace, code, unexplained = region.trace, function.__code__, None
-        helper = trace.helpers.get(id(code)) or trace.helpers.setdefault(id(code), Helper(code))
+        key = id(code), *(x.shape for x in arguments if type(x) is TracedArray)
+        helper = trace.helpers.get(key) or trace.helpers.setdefault(key, Helper(code))
         if (called := _called.get()) is not None:
             called.append(function)
         if helper.is_running:  # With traced arguments, a recursion might never end.

@@ -56,7 +56,7 @@ class Trace:
 
     def __init__(self, specializes: bool = False) -> None:
         self.specializes = specializes
-        self.helpers: dict[int, Any] = {}
+        self.helpers: dict[object, Any] = {}
         """What `python.sharing` knows of each of the user's functions, by its code's identity."""
         self.could_specialize = False
         """Whether it has branched on such a condition, or has lost track of a view in a loop."""

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from zymase.ir import Value, ops
-from zymase.tracer.arrays.array import Alias, Kind, Storage, TracedArray
+from zymase.tracer.arrays.array import Alias, Kind, Storage, Tests, TracedArray
 
 
 class Source(NamedTuple):
@@ -38,20 +37,20 @@ def storages(x: Any) -> set[Storage]:
 
 def sources(x: Any) -> list[Source]:
     """The arrays that `x` may be, its own memory first. Exactly one of the conditions holds."""
+    return [Source(array, tests and tests.together()) for array, tests in _sources(x)]
+
+
+def _sources(x: Any) -> list[tuple[TracedArray, Tests | None]]:
     if not is_array(x):
         return []
     others = []
-    for condition, older, *_ in x.storage.aliases:
-        if x.steps and condition is not None:
+    for tests, older, *_ in x.storage.aliases:
+        if x.steps and tests is not None:
             steps, older = (*older.steps, *x.steps), older.viewed(None, x.type, x.layout)
             older.steps = steps
-        others.append(Source(older, condition))
-    return [Source(x, ~_any(each.condition for each in others)), *others]
-
-
-def _any(conditions: Iterable[Value | None]) -> Value:
-    known = [each for each in conditions if each is not None]
-    return functools.reduce(operator.or_, known) if known else ops.constant(False)
+        others.append((older, tests))
+    is_own = x.storage.is_own if others else None
+    return [(x, Tests(ops.constant(True) if is_own is None else is_own)), *others]
 
 
 def both(a: Value | None, b: Value | None) -> Value | None:
@@ -64,13 +63,20 @@ def link(new: TracedArray, older: TracedArray, condition: Value | None) -> None:
     """Record that `new`, which has just been made, is `older` where `condition` holds."""
     if condition is not None and condition.splat is not None and not condition.splat:
         return
-    storage = new.storage
-    for array, inner in sources(older):
-        holds = both(condition, inner) if array.type == new.type else None
-        kept = []
-        for each in storage.aliases:
-            if each.array.storage is array.storage and each.array.steps == array.steps:
-                holds = None if holds is None or each.condition is None else holds | each.condition
-            else:
-                kept.append(each)
-        storage.aliases = (*kept, Alias(holds, array, array.storage.held, storage.held))
+    storage, is_plain = new.storage, condition is not None and older.type == new.type
+    known = {(x.array.storage, x.array.steps): x for x in storage.aliases}
+    for array, inner in _sources(older):
+        tests = None
+        if condition is not None and inner is not None and array.type == new.type:
+            tests = Tests(condition, inner)
+        if earlier := known.pop((array.storage, array.steps), None):
+            is_plain = is_plain and (tests is None) == (earlier.tests is None)
+            tests = tests and earlier.tests and Tests(tests.together() | earlier.tests.together())
+        known[array.storage, array.steps] = Alias(tests, array, array.storage.held, storage.held)
+    was_own = storage.is_own if storage.aliases else None
+    storage.aliases = tuple(known.values())
+    if is_plain and condition is not None:
+        storage.is_own = ~condition if was_own is None else was_own & ~condition
+    else:
+        conditions = [x.tests.together() for x in storage.aliases if x.tests]
+        storage.is_own = ~functools.reduce(operator.or_, conditions, ops.constant(False))

@@ -197,7 +197,11 @@ class _Merge:
         holders: dict[Storage, list[tuple[int, aliases.Source]]] = {}
         leaves = self.leaves[side]
         for n in self.order:
-            for source in aliases.sources(leaves[n][1]):
+            x = leaves[n][1]
+            is_older = aliases.is_array(x) and self.joiner.is_outer(x)
+            for source in (
+                [aliases.Source(x, ops.constant(True))] if is_older else aliases.sources(x)
+            ):
                 array, condition = source
                 if self.joiner.is_outer(array):
                     found.append(_Link(n, array, condition))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import itertools
 import operator
@@ -32,7 +31,8 @@ SHORT_NEST = 32
 PEELED = 2
 """So many trips of a longer one may be unrolled, if that is what gives each variable its type."""
 SHORT_WHILE = 12
-"""A `while` on known values is rolled, if it can be, once it has made this many trips."""
+"""A `while` on known values is rolled, if it can be, once it has made this many trips, or after
+one trip if it is inside other unrolled loops."""
 UNROLL_BUDGET = 50_000
 """The ops that a loop may emit if it could not be rolled."""
 
@@ -252,15 +252,25 @@ def while_(test: Callable[[], Any], body: Block, otherwise: Block, names: Names)
 
     outcomes: list[Any] = []
     signal, done = None, 0
-    is_traced = active_region.get() is not None
-    with _Attempts(None) if is_traced else contextlib.nullcontext() as attempts:
+    if active_region.get() is None:
         while (running := goes_on(signal)) is True:
-            if attempts and attempts.spent and done == SHORT_WHILE:
-                rolled, ended = attempts.attempt(functools.partial(rest, optional=True))
-                if rolled:
-                    running, signal = False, ended
-                    break
-            signal, done = _trip(body), done + 1
-            if attempts:
+            signal = _trip(body)
+        return _after(signal if running is False else rest(optional=False), otherwise, names)
+    trace = current_trace()
+    around = trace.unrolled
+    with _Attempts(None) as attempts:
+        try:
+            while (running := goes_on(signal)) is True:
+                is_nested = around * SHORT_WHILE > SHORT_NEST
+                if attempts.spent and (done == SHORT_WHILE or (is_nested and done == 1)):
+                    trace.unrolled = around
+                    rolled, ended = attempts.attempt(functools.partial(rest, optional=True))
+                    if rolled:
+                        running, signal = False, ended
+                        break
+                trace.unrolled = around * SHORT_WHILE
+                signal, done = _trip(body), done + 1
                 attempts.check(done)
+        finally:
+            trace.unrolled = around
     return _after(signal if running is False else rest(optional=False), otherwise, names)

@@ -13,10 +13,10 @@ from typing import Any
 from zymase.ir import COUNTER, Binding, Value, ZymaseError, ops
 from zymase.ir.builder import Closure
 from zymase.tracer.arrays import conversion
-from zymase.tracer.arrays.array import Contents, Kind, TracedArray
+from zymase.tracer.arrays.array import Contents, Kind, Storage, TracedArray
 from zymase.tracer.objects.containers import Snapshot
 from zymase.tracer.objects.places import UNSET, Element, Entry, Item, Order, Place, Variable, Whole
-from zymase.tracer.python.control import aliases, forms
+from zymase.tracer.python.control import aliases, forms, loop_memory
 from zymase.tracer.python.control.appended import (
     FILL_AN_ARRAY,
     Appended,
@@ -41,7 +41,7 @@ from zymase.tracer.python.control.identities import Identities
 from zymase.tracer.state.bounds import affine
 from zymase.tracer.state.checks import raise_at_run_time
 from zymase.tracer.state.draws import Repeat
-from zymase.tracer.state.trace import Purpose, Region, current_region
+from zymase.tracer.state.trace import Purpose, Region, current_region, is_visible
 from zymase.tracer.user_code import refusal
 
 _MAX_PASSES = 24
@@ -114,6 +114,8 @@ class RolledLoop:
         self._running = self._carry(running, running.get(), FLAG if count is None else None)
         self._aliasing: Identities | None = None
         """What the placeholders may be, once they have proved to share memory."""
+        self._entries: list[Any] = []
+        self._guessed: list[_Carried] = []
         self._is_counted = False
         """Whether the count has been worked out ahead, and so takes in any early stop."""
 
@@ -132,10 +134,14 @@ class RolledLoop:
         return None if self._may_stop_early else self._trips
 
     def run(self) -> None:
-        trace = current_region().trace
+        trace, memory = current_region().trace, loop_memory.recall()
+        self._guess_from(memory)
         for _ in range(_MAX_PASSES):
             emitted = trace.instruction_count
-            if (body := self._pass()) is not None:
+            with memory.of_inner_loops():
+                body = self._pass()
+            if body is not None:
+                self._remember_in(memory)
                 self._require_worthwhile(body)
                 if self._exact_trips is not None or not (body.appended or body.region.draws):
                     return self._finish(body)
@@ -143,6 +149,44 @@ class RolledLoop:
                     return None
             trace.instruction_count = emitted
         raise refusal("what this loop changes differs from trip to trip, so it cannot be compiled")
+
+    def _remember_in(self, memory: loop_memory.Memory) -> None:
+        carried = [self._carried.get(each.identity) for each in self._variables]
+        memory.forms = {n: x.head for n, x in enumerate(carried) if x and n and _is_plain(x.head)}
+        written = [x.owner for x in self._storages.values()]
+        held = [x.storage if aliases.is_array(x) else None for x in self._entries]
+        memory.storages = [held.index(x) if x in held else x for x in written]
+
+    def _guess_from(self, memory: loop_memory.Memory) -> None:
+        """Carry from the start what this loop carried in the last pass over the one around it."""
+        self._entries = [each.get() for each in self._variables]
+        joiner = Joiner(stretches=True, exact=self._optional and self._surely_runs)
+        for n, form in memory.forms.items():
+            if n < len(self._entries) and joiner.widen(form, self._entries[n]) is form:
+                self._guessed.append(self._carry(self._variables[n], self._entries[n], form))
+        for known in memory.storages:
+            x = (
+                self._entries[known]
+                if isinstance(known, int) and known < len(self._entries)
+                else None
+            )
+            storage = x.storage if aliases.is_array(x) else known
+            if isinstance(storage, Storage) and is_visible(storage.held):
+                self._storages[Contents(storage).identity] = Contents(storage)
+
+    def _has_guessed_wrong(self, joiner: Joiner) -> bool:
+        """If so, the guesses are dropped."""
+        guessed, self._guessed = self._guessed, []
+        firsts = (NOTHING if x.entry is DEAD else Same(x.entry) for x in guessed)
+        found = map(joiner.widen, firsts, map(self._exit, guessed))
+        if all(
+            _is_plain(a) and _inner(a) == _inner(x.head) and type(a) is type(x.head)
+            for a, x in zip(found, guessed, strict=True)
+        ):
+            return False
+        for each in guessed:
+            del self._carried[each.place.identity]
+        return True
 
     def _count_ahead(self, body: _Body) -> int:
         """Count the trips while tracing, since appends and random draws need room for each."""
@@ -178,7 +222,7 @@ class RolledLoop:
             self._run_trip(region, trip, given, placeholders, tags)
             read = [storage for storage, count in reads.items() if storage.reads != count]
             joiner = Joiner(region, stretches=True, exact=self._optional and self._surely_runs)
-            if self._widen(joiner, region, given):
+            if self._has_guessed_wrong(joiner) or self._widen(joiner, region, given):
                 if [form for form, _ in self._leaves()] != [form for form, _ in leaves]:
                     self._aliasing = None
                 region.undo()
@@ -361,6 +405,14 @@ class RolledLoop:
             few = few or (are_numbers and all(each.is_plain_python for _, each in body.appended))
         if (constant and (few or may_overflow)) or (may_overflow and (self._trips or 0) <= 200):
             raise RatherPython
+
+
+def _inner(form: Form) -> Form:
+    return form.inner if isinstance(form, forms.Optional) else form
+
+
+def _is_plain(form: Form) -> bool:
+    return isinstance(_inner(form), forms.Tensor)
 
 
 def _narrow(final: TracedArray, tail: forms.Tensor) -> None:
