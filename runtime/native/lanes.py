@@ -5,12 +5,13 @@ from __future__ import annotations
 import contextlib
 import copy
 import itertools
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from zymase.ir import BOOL, INDEX, DType, ops
-from zymase.runtime.native import support
+from zymase.runtime.native import llvm, support
 from zymase.runtime.native.code import NULL, Code, Register
 from zymase.runtime.native.elementary import FUNCTIONS
 from zymase.runtime.native.expressions import (
@@ -38,6 +39,7 @@ from zymase.runtime.native.instructions import (
     splat,
     suffix_of,
     type_of,
+    width_of,
 )
 from zymase.runtime.native.memory import Buffer, Memory
 from zymase.runtime.native.ufuncs import inner_loop
@@ -201,14 +203,28 @@ class Lanes:
         for start in starts:
             at = code.at(first, lowest + start, type_of(dtype))
             if live:
-                name = f"masked.load.{suffix_of(dtype, width)}.p0"
                 mask = live if stride > 0 else shuffle(code, live, None, range(width)[::-1])
-                parts.append(code.intrinsic(type, name, at, _ALIGNMENT, mask, zero, suffix=tag))
+                parts.append(joined(code, self._masked("load", dtype, at, mask, zero, tag)))
             else:
                 parts.append(code.load(type, at, f", align 1{tag}"))
         places = [start + lane for start in starts for lane in range(width)]
         lanes = [places.index(lane * stride - lowest) for lane in range(width)]
         return parts[0] if stride == 1 else shuffle(code, joined(code, parts), None, lanes)
+
+    def _masked(
+        self, kind: str, dtype: DType, at: Register, mask: Register, x: Register, tag: str
+    ) -> list[Register]:
+        """One register at a time: LLVM 22 ignores the mask of a part that it splits off itself."""
+        code, width, found = self.code, width_of(x), []
+        step = math.gcd(width, llvm.vector_bytes() // dtype.itemsize)
+        name = f"masked.{kind}.{suffix_of(dtype, step)}.p0"
+        for start in range(0, width, step):
+            part, live = (shuffle(code, y, None, range(start, start + step)) for y in (x, mask))
+            place = code.at(at, start, type_of(dtype)), _ALIGNMENT, live
+            arguments = (*place, part) if kind == "load" else (part, *place)
+            type = part.type if kind == "load" else "void"
+            found.append(code.intrinsic(type, name, *arguments, suffix=tag))
+        return found
 
     def prepare_store(self, index: Expr, guard: Expr) -> None:
         """Compute where a store goes, before any store can change what that depends on."""
@@ -245,8 +261,7 @@ class Lanes:
         first = self._address(buffer, stored, self.first(index))
         at = code.at(first, min(stride, 0) * (width - 1), type_of(stored))
         if live:
-            name = f"masked.store.{suffix_of(stored, len(order))}.p0"
-            code.intrinsic("void", name, x, at, _ALIGNMENT, live, suffix=tag)
+            self._masked("store", stored, at, live, x, tag)
         else:
             code.store(x, at, f", align 1{tag}")
 

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from zymase.ir import INDEX
-from zymase.runtime.native import llvm
 from zymase.runtime.native.expressions import (
     Expr,
     Load,
@@ -19,6 +18,7 @@ from zymase.runtime.native.expressions import (
     walk,
 )
 from zymase.runtime.native.lanes import WIDEST_SHUFFLE
+from zymase.runtime.native.llvm import vector_bytes
 from zymase.runtime.native.nests import Nest, roots
 
 _MOST_LANES = 16
@@ -97,7 +97,7 @@ def schedule(nest: Nest) -> Schedule:
     )
     sizes = [x.dtype.itemsize for x in data if x.axes and (x.dtype != INDEX or x.buffers)]
     widest = max([*sizes, *(x.value.dtype.itemsize for x in nest.stores)])
-    lanes = min(llvm.vector_bytes() // widest, _MOST_LANES)
+    lanes = min(vector_bytes() // widest, _MOST_LANES)
     choices: list[tuple[Expr | None, int]] = [
         (x, min(lanes, 1 << (length_of(x) - 1).bit_length()))
         for x in [*reversed(nest.reduced), *reversed(nest.kept)]

@@ -20,7 +20,7 @@ from support.guard_pages import run_guarded
 from zymase.ir import pipeline
 from zymase.ir.interpret import interpret
 from zymase.runtime.executable import Executable
-from zymase.runtime.native import llvm, loops, pieces, regions, unit
+from zymase.runtime.native import loops, pieces, regions, schedule, unit
 
 
 def _outcome(run):
@@ -44,7 +44,7 @@ def _require_same(found, expected):
 def _settings(seed):
     """Have small arrays take the paths of large ones, and try each width of vector."""
     with contextlib.ExitStack() as stack:
-        stack.enter_context(mock.patch.object(llvm, "vector_bytes", lambda: 16 << seed % 3))
+        stack.enter_context(mock.patch.object(schedule, "vector_bytes", lambda: 16 << seed % 3))
         if seed % 11 < 4:
             stack.enter_context(mock.patch.object(pieces, "LENGTH", 12))
         if seed % 2:
