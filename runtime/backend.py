@@ -58,7 +58,7 @@ class Backend(abc.ABC):
     def explain(self, function: Function, error: Exception) -> Exception:
         """Our error for a function that the compiler has rejected with `error`."""
 
-    def waiter(self, function: Function) -> Callable[[list[Any]], None] | None:
+    def waiter(self) -> Callable[[list[Any]], None] | None:
         """What must be called on the results of each run, if anything."""
         return None
 
@@ -67,4 +67,4 @@ class Backend(abc.ABC):
         function, failures = thread_status(self.prepare(function))
         notifies = function.contains(ops.Notify)
         lowered, options = self.lower(function), self.options(function)
-        return Build(function, lowered, options, failures, notifies, self.waiter(function))
+        return Build(function, lowered, options, failures, notifies, self.waiter())

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import functools
+import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from zymase.ir import Array, Function, pipeline
 from zymase.runtime.devices import find_device, remembering_upload, wholly_on
 from zymase.runtime.jitted import Jitted
-from zymase.runtime.native.backend import Native, is_one_kernel
+from zymase.runtime.native.backend import Native
+from zymase.runtime.native.costs import is_one_kernel
 from zymase.runtime.native.direct import Direct
 from zymase.runtime.stages import Stopwatch
 from zymase.runtime.xla.backend import XLA
@@ -35,7 +37,7 @@ class Executable:
         self._device = device = find_device(backend)
         self._home = None if backend is None else wholly_on(device)
         self._xla = XLA(device, optimize, exact=not fast_math)
-        self._native = native and device.platform == "cpu"
+        self._native = native and device.platform == "cpu" and os.name == "posix"
         self._is_direct = self._native and is_one_kernel(self._function)
         self._programs: dict[bool, Jitted] = {}
         self._kernels: dict[tuple[tuple[int, int], ...], Direct] = {}

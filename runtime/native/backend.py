@@ -5,19 +5,20 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import jax
 import numpy as np
 
-from zymase.ir import COUNTER, Function, Instruction, Op, TensorType, Value, Values, ops
+from zymase.ir import COUNTER, Array, Function, Instruction, Op, TensorType, Value, Values, ops
 from zymase.ir.analysis.updates import original
 from zymase.ir.analysis.uses import last_uses
-from zymase.ir.builder import Builder, Environment, build, inline
+from zymase.ir.builder import Builder, Environment, build, current_builder, inline
 from zymase.runtime.backend import Backend, Lowered
-from zymase.runtime.native import costs
+from zymase.runtime.native import costs, lowering
+from zymase.runtime.native.frame import Frame
 from zymase.runtime.native.kernel import Kernel, ffi_target, wait
+from zymase.runtime.native.support.writer import FUEL
 from zymase.runtime.xla.backend import XLA
 from zymase.runtime.xla.primitives.basic import lower
 
@@ -32,6 +33,10 @@ class KernelCall(Op):
     @property
     def has_effects(self) -> bool:
         """So it is skipped once a check has failed, and no pass drops it."""
+        return True
+
+    @property
+    def is_ordered(self) -> bool:
         return True
 
     @property
@@ -66,82 +71,115 @@ def _custom_call(op: KernelCall, *operands: Any) -> list[Any]:
     return [*values, failure]
 
 
-def is_one_kernel(function: Function) -> bool:
-    types = [*function.parameter_types, *function.result_types]
-    return all(map(costs.is_supported, types)) and not any(
-        map(costs.stays_with_xla, function.instructions)
-    )
+class _Poll(ops.Effect):
+    """Looks for Ctrl-C, once this much work has added up to enough."""
+
+    name = "zymase.poll"
+    work: int
+
+    def result_types(self, *types: TensorType) -> tuple[TensorType, ...]:
+        return ()
+
+    def fold(self, arrays: Sequence[Array], types: Sequence[TensorType]) -> None:
+        """Never."""
 
 
-def _as_kernel(
-    instructions: Sequence[Instruction], wanted: Values, values: Environment, header: Value
-) -> None:
-    made = {y for each in instructions for y in each.results}
-    read = (x for each in instructions for x in each.operands)
-    inputs = [x for x in dict.fromkeys(read) if x not in made and x.constant is None]
-    outline = Function(inputs, instructions, wanted)
-    function = build(lambda *xs: inline(outline, xs), outline.parameter_types)
-    numbers = {x: n for n, x in enumerate(function.parameters) if x.size > 1}
-    owners = {
-        numbers[x]: n for n, y in enumerate(function.results) if (x := original(y)) in numbers
-    }
-    kernel = Kernel(function, in_place={y: n for n, y in owners.items()})
-    *results, status = KernelCall(kernel).emit(ops.constant(True), header, *values.read(inputs))
-    if kernel.may_fail:
-        details = [ops.row(status, n) for n in range(status.size)]
-        _KernelCheck(BaseException, "", kernel).emit(details[0].eq(0), *details)
-    values.bind(wanted, results)
+@lowering.lower.register
+def _poll(op: _Poll, frame: Frame, operands: Values, results: Values) -> Values:
+    frame.unit.charge(op.work)
+    frame.unit.poll()
+    return ()
 
 
-def with_kernels(function: Function) -> Function:
-    """Its new first parameters are the addresses of the kernels' headers.
+class _Partition:
+    """Rebuilds a function with kernels in it.
 
-    So the text of the program is the same in every process, and jax's persistent cache finds it.
+    The address of each one's header is a new parameter, so that the program is the same in every
+    process, and jax's persistent cache finds it.
     """
-    last = last_uses([*(each.operands for each in function.instructions), function.results])
-    with Builder() as builder:
-        arguments, headers, end = builder.parameters(function.parameter_types), [], 0
-        values = Environment(zip(function.parameters, arguments, strict=True))
+
+    def __init__(self, builder: Builder) -> None:
+        self._builder = builder
+        self.headers: dict[Kernel, Value] = {}
+
+    def region(self, function: Function, arguments: Values) -> list[Value]:
+        last = last_uses([*(each.operands for each in function.instructions), function.results])
+        values, end = Environment(zip(function.parameters, arguments, strict=True)), 0
         for is_for_xla, group in itertools.groupby(function.instructions, costs.stays_with_xla):
             run = list(group)
             end += len(run)
             if is_for_xla or not costs.is_worth_a_kernel(run):
-                for op, operands, results, builder.location in run:
-                    values.bind(results, op.emit(*values.read(operands)))
+                for op, operands, results, current_builder().location in run:
+                    values.bind(results, self._for_xla(op, values.read(operands)))
             else:
-                headers.append(builder.parameter(COUNTER))
                 wanted = [y for each in run for y in each.results if last.get(y, 0) >= end]
-                _as_kernel(run, wanted, values, headers[-1])
-        whole = builder.finish(values.read(function.results), function.name)
-    return whole.taking([*headers, *arguments])
+                values.bind(wanted, self._kernel(run, wanted, values))
+        return values.read(function.results)
+
+    def _for_xla(self, op: Op, operands: Values) -> Values:
+        if isinstance(op, ops.If):
+            return ops.branch(
+                operands[0],
+                *(functools.partial(self.region, arm, operands[1:]) for arm in op.regions),
+            )
+        if isinstance(op, ops.Call) and op.callee.contains(ops.Loop):
+            return self.region(op.callee, operands)
+        if not isinstance(op, ops.Loop):
+            return op.emit(*operands)
+        work, trips = costs.xla_work(op.body), op.bound if isinstance(op, ops.For) else None
+
+        def step(*state: Value) -> Values:
+            if trips is None or trips * work > 8 * FUEL:
+                self._kernel([Instruction(_Poll(work), (), (), None)], [], Environment())
+            return self.region(op.body, [*state, *operands[op.state.stop :]])
+
+        return ops.loop_like(op, operands, step, operands[op.state])
+
+    def _kernel(self, run: Sequence[Instruction], wanted: Values, values: Environment) -> Values:
+        made, read = (
+            {y for each in run for y in each.results},
+            (x for each in run for x in each.operands),
+        )
+        inputs = [x for x in dict.fromkeys(read) if x not in made and x.constant is None]
+        outline = Function(inputs, run, wanted)
+        function = build(lambda *xs: inline(outline, xs), outline.parameter_types)
+        numbers = {x: n for n, x in enumerate(function.parameters) if x.size > 1}
+        owners = {
+            numbers[x]: n for n, y in enumerate(function.results) if (x := original(y)) in numbers
+        }
+        kernel = Kernel(function, in_place={y: n for n, y in owners.items()})
+        header = self.headers[kernel] = self._builder.parameter(COUNTER)
+        *results, status = KernelCall(kernel).emit(ops.constant(True), header, *values.read(inputs))
+        if kernel.may_fail:
+            details = [ops.row(status, n) for n in range(status.size)]
+            _KernelCheck(BaseException, "", kernel).emit(details[0].eq(0), *details)
+        return results
 
 
-def _kernels(function: Function) -> list[Kernel]:
-    return [each.op.kernel for each in function.instructions if isinstance(each.op, KernelCall)]
-
-
-@dataclass(frozen=True)
 class Native(Backend):
+    """For one program, whose kernels it keeps."""
+
     name = "XLA"
-    xla: XLA
+
+    def __init__(self, xla: XLA) -> None:
+        self._xla, self._kernels = xla, list[Kernel]()
 
     def prepare(self, function: Function) -> Function:
-        return self.xla.prepare(with_kernels(function))
+        with Builder() as builder:
+            arguments, partition = builder.parameters(function.parameter_types), _Partition(builder)
+            whole = builder.finish(partition.region(function, arguments), function.name)
+        self._kernels = list(partition.headers)
+        return self._xla.prepare(whole.taking([*partition.headers.values(), *arguments]))
 
     def lower(self, function: Function) -> Lowered:
-        run, constants = self.xla.lower(function)
-        return Lowered(
-            run, [*constants, *(np.array(x.header.ctypes.data) for x in _kernels(function))]
-        )
+        run, constants = self._xla.lower(function)
+        return Lowered(run, [*constants, *(np.array(x.header.ctypes.data) for x in self._kernels)])
 
     def options(self, function: Function) -> dict[str, object]:
-        return self.xla.options(function)
+        return self._xla.options(function)
 
     def explain(self, function: Function, error: Exception) -> Exception:
-        return self.xla.explain(function, error)
+        return self._xla.explain(function, error)
 
-    def waiter(self, function: Function) -> Callable[[Any], None] | None:
-        kernels = [
-            each.op.kernel for each in function.instructions if isinstance(each.op, KernelCall)
-        ]
-        return functools.partial(wait, kernels) if kernels else None
+    def waiter(self) -> Callable[[list[Any]], None] | None:
+        return functools.partial(wait, self._kernels) if self._kernels else None

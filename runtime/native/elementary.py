@@ -16,6 +16,7 @@ import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial
 
 from zymase.ir import DType, ops
+from zymase.ir.ops import special
 from zymase.runtime.native.expressions import Expr, Operand, apply, select
 from zymase.runtime.native.ufuncs import routine
 
@@ -168,10 +169,47 @@ def _wave(x: Expr, quarters: int, ufunc: np.ufunc) -> Expr:
     return select(is_huge, routine(ufunc, (x,), only=is_huge)[0], y)
 
 
+@functools.cache
+def _scaled_erfc(degree: int) -> list[float]:
+    """`(1 + 2 x) exp(x²) erfc(x)`, which is nearly flat, as a polynomial in `(x - 3) / (x + 3)`."""
+    import scipy.special  # It takes long to load.
+
+    t = -0.1 + 0.91 * np.cos(np.linspace(0, np.pi, 2000))
+    x = 3 * (1 + t) / (1 - t)
+    flat = (1 + 2 * x) * scipy.special.erfcx(x)
+    fit = Chebyshev.fit(t, flat, degree)
+    fit += Chebyshev.fit(t, flat - fit(t), degree)
+    return list(fit.convert(kind=Polynomial).coef)
+
+
+def erfc(x: Expr) -> Expr:
+    size = select(abs(x) > 28, 28, abs(x))
+    high = _float(_shifted(_shifted(_bits(size), -(cut := np.finfo(x.dtype).nmant // 2 + 1)), cut))
+    flat = _polynomial(
+        (size - 3) / (size + 3), _scaled_erfc(23 if x.dtype.itemsize == 8 else 11), -1, 1, 0
+    )
+    rest = (high - size) * (high + size)  # The square of `high` is exact.
+    correction = _polynomial(
+        rest, [1 / math.factorial(n) for n in range(4 if x.dtype.itemsize == 8 else 7)], -1, 1, 0
+    )
+    y = flat * correction / _fused(size, 2, 1) * exp(-(high * high))
+    return select(x < 0, x.like(2) - y, select(x.eq(0), 1, y))
+
+
+def erf(x: Expr) -> Expr:
+    series = [
+        2 / math.sqrt(math.pi) * (-1) ** n / (math.factorial(n) * (2 * n + 1)) for n in range(20)
+    ]
+    far = x.like(1) - erfc(abs(x))
+    return select(abs(x) < 1, x * _polynomial(x * x, series, 0, 1, 0.1), select(x < 0, -far, far))
+
+
 FUNCTIONS: dict[type, Callable[[Expr], Expr]] = {
     ops.Exp: exp,
     ops.Expm1: expm1,
     ops.Tanh: tanh,
+    special.Erf: erf,
+    special.Erfc: erfc,
     ops.Log: log,
     ops.Log1p: log1p,
     ops.Sin: lambda x: _unless_tiny(x, _wave(x, 0, np.sin)),

@@ -20,8 +20,6 @@ from zymase.runtime.native.instructions import has_instruction
 from zymase.runtime.native.ufuncs import routine
 
 _SPECIAL = {
-    special.Erf: "erf",
-    special.Erfc: "erfc",
     special.ErfInv: "erfinv",
     special.Ndtri: "ndtri",
     special.Igamma: "gammainc",

@@ -233,6 +233,16 @@ def _det(op: determinant.Det, a: Value) -> Values:
     return [sign * ops.convert(ops.Exp()(size), a.dtype)]
 
 
+@_expand.register
+def _adjugate(op: determinant.Adjugate, a: Value) -> Values:
+    """From one factorisation, `det * inv` is accurate however ill-conditioned the matrix is."""
+    (det,), lu = _emit(determinant.Det(), a), _emit(ops.LU(), a)
+    (inverse,) = _emit(ops.LUSolve(), a, *lu, matrices.identity_like(a))
+    usual = matrices.per_matrix(det, a) * inverse
+    holds = ops.reduce(ops.ReduceAnd, ops.is_finite(usual) & matrices.per_matrix(det.ne(0), a))
+    return ops.branch(holds, lambda: [usual], lambda: op.emit(a))
+
+
 @_expand.register(factorizations.LUFactors)
 @_expand.register(spectra.PseudoInverse)
 def _given(op: Op, a: Value, result: Value, *_: Value) -> Values:

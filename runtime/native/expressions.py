@@ -18,10 +18,22 @@ import numpy as np
 
 from zymase.ir import BOOL, INDEX, DType, ops
 from zymase.ir.analysis.integers import Range, fitted, range_of_pair
+from zymase.ir.ops import special
 
 _SAFE = 2**62
 """Sums within this size can be shifted by an array's length without overflow."""
 _COSTS = {ops.Divide: 6, ops.ExactDivide: 6, ops.Sqrt: 6, ops.Remainder: 20}
+_FUNCTIONS = (
+    ops.Exp,
+    ops.Expm1,
+    ops.Log,
+    ops.Log1p,
+    ops.Sin,
+    ops.Cos,
+    ops.Tanh,
+    special.Erf,
+    special.Erfc,
+)
 _FUNCTION_COST = 20
 
 
@@ -199,7 +211,7 @@ def own_cost(x: Expr) -> int:
 
 def is_function(op: object) -> bool:
     """Whether this op takes a polynomial and not an instruction."""
-    return isinstance(op, ops.Exp | ops.Expm1 | ops.Log | ops.Log1p | ops.Sin | ops.Cos | ops.Tanh)
+    return isinstance(op, _FUNCTIONS)
 
 
 def _limits(x: Expr) -> Range | None:

@@ -17,7 +17,9 @@ from zymase.ir import TensorType, Value, Values, compact
 from zymase.ir.analysis.integers import Integers
 from zymase.runtime.native.expressions import (
     Expr,
+    Known,
     Load,
+    all_of,
     length_of,
     load,
     substitute,
@@ -25,7 +27,15 @@ from zymase.runtime.native.expressions import (
 )
 from zymase.runtime.native.loops import run_nest
 from zymase.runtime.native.memory import Buffer
-from zymase.runtime.native.nests import Nest, Store, may_clash, rewritten, roots, writing
+from zymase.runtime.native.nests import (
+    Nest,
+    Store,
+    may_clash,
+    necessary_conditions,
+    rewritten,
+    roots,
+    writing,
+)
 from zymase.runtime.native.tensors import (
     FEW,
     Tensor,
@@ -234,7 +244,9 @@ class Frame:
         own = [x for x in loads if x.op == Load(buffer)]
         if own[0].dtype.itemsize * width_of(type) != type.dtype.itemsize:
             return False
-        return _extent(clashes(own, buffer, indices(type))) * _SPILLED_SHARE <= type.size
+        if _extent(clashes(own, buffer, indices(type))) * _SPILLED_SHARE <= type.size:
+            return True
+        return len(values) == 1 and _is_partial(self[values[0]], buffer, indices(type))
 
     def _without_clashes(
         self, stores: Sequence[Store], serial: Collection[Expr]
@@ -249,7 +261,10 @@ class Frame:
                 axes = sorted(x.axes, key=lambda each: each.op.label)  # type: ignore[attr-defined]
                 type = TensorType(tuple(map(length_of, axes)), x.dtype)
                 copy, (index,) = self.new(type.nbytes), indices(type, axes)
-                run_nest(self.unit, Nest([writing(copy, index, x)], axes))
+                needed = all_of(
+                    each for each in necessary_conditions(stores) if each.axes <= x.axes
+                )
+                run_nest(self.unit, Nest([writing(copy, index, x, needed)], axes))
                 changes[x] = load(copy, x.dtype, index)
         return rewritten(stores, lambda xs: substitute(xs, changes)) if changes else stores
 
@@ -319,6 +334,12 @@ def clashes(nodes: Iterable[Expr], buffer: Buffer, written: Sequence[Expr]) -> l
 
 def _extent(loads: Iterable[Expr]) -> int:
     return sum(math.prod(map(length_of, x.axes)) for x in loads)
+
+
+def _is_partial(tensor: Tensor, buffer: Buffer, written: Sequence[Expr]) -> bool:
+    """Whether storing it changes only a range of the elements, which is all that need be copied."""
+    stores = [writing(buffer, *pair) for pair in zip(written, tensor.parts, strict=True)]
+    return any(type(y.op) is Known for y in walk(x for x in necessary_conditions(stores) if x.axes))
 
 
 def is_in_the_way(tensor: Tensor, buffer: Buffer, written: Sequence[Expr]) -> bool:

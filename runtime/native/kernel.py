@@ -20,7 +20,7 @@ from zymase.runtime.native.expansions import expand
 from zymase.runtime.native.expressions import fresh_graph
 from zymase.runtime.native.memory import ALIGNMENT
 from zymase.runtime.native.regions import define
-from zymase.runtime.native.support import Header
+from zymase.runtime.native.support.writer import ANY, FUEL, MISFIT, SHORT_HANDED, Header
 from zymase.runtime.native.tapes import share_tapes
 from zymase.runtime.native.tensors import row_major
 from zymase.runtime.native.unit import Draft
@@ -44,11 +44,11 @@ def ffi_target(handler: str) -> str:
 
 
 @functools.cache
-def _launcher() -> Callable[[Array], Any]:
-    """An XLA program that only calls a kernel, which can then use XLA's threads."""
-    call = jax.ffi.ffi_call(ffi_target("launch"), jax.ShapeDtypeStruct((), np.uint8))
-    home = jax.local_devices(backend="cpu")[0]
-    return jax.jit(call, in_shardings=wholly_on(home))
+def _hiring() -> Callable[[], Any]:
+    """An XLA program that only starts the helpers, since its pool cannot be reached otherwise."""
+    call = jax.ffi.ffi_call(ffi_target("hire"), jax.ShapeDtypeStruct((), np.uint8))
+    home = wholly_on(jax.local_devices(backend="cpu")[0])
+    return jax.jit(call, out_shardings=home).lower().compile()
 
 
 class Kernel:
@@ -82,6 +82,8 @@ class Kernel:
             0,
             self.status_length,
             len(types) + len(function.results) + 1,
+            self.shares,
+            FUEL,
         ]
         for x, given in zip(
             [*types, *function.result_types],
@@ -89,7 +91,7 @@ class Kernel:
             strict=True,
         ):
             words += _described(x, given or row_major(x.shape, x.dtype.itemsize))
-        self.header = np.array([*words, id(_BYTE), 1, support.ANY, support.ANY])
+        self.header = np.array([*words, id(_BYTE), 1, ANY, ANY])
 
         self.run: Callable[[tuple[Array, ...]], None] = _runner(self)
         """Takes the arguments, and then the arrays to put the results in."""
@@ -99,7 +101,7 @@ def _runner(kernel: Kernel) -> Callable[[tuple[Array, ...]], None]:
     """Every line of it is paid for on each call. It keeps the code alive, but not `kernel`."""
     header, failures, length = kernel.header, kernel.failures, kernel.status_length
     room, address = 8 * length + ALIGNMENT + kernel.scratch_bytes, header.ctypes.data
-    enter = functools.partial(_launch, header) if kernel.shares else _entry("call")
+    enter = _with_helpers if kernel.shares else _entry("call")
     keep = kernel.code
 
     def run(arrays: tuple[Array, ...]) -> None:
@@ -114,45 +116,38 @@ def _runner(kernel: Kernel) -> Callable[[tuple[Array, ...]], None]:
         if room <= _KEPT_SCRATCH:
             _idle.append(scratch)
         if status is not None:
-            raise Misfit(keep, header) if outcome == support.MISFIT else failures.exception(status)
+            raise Misfit(keep, header) if outcome == MISFIT else failures.exception(status)
 
     return run
 
 
-def _launch(header: Array, address: int, arrays: tuple[Array, ...]) -> int:
-    if forked:  # XLA's threads did not come along.
-        return _entry("call")(address, arrays)
-    table = (ctypes.c_size_t * len(arrays))()
-    if _entry("unpack")(address, arrays, table):
-        return support.MISFIT
-    _wait([header], [_launcher()(np.array([address, ctypes.addressof(table)]).view(np.uint32))])
-    return int(arrays[-1][:8].any())
+def _with_helpers(header: int, arrays: tuple[Array, ...]) -> int:
+    if (outcome := _entry("call_if_staffed")(header, arrays)) != SHORT_HANDED:
+        return outcome
+    if not forked:  # XLA's threads did not come along.
+        _hiring()()
+    return _entry("call")(header, arrays)
 
 
 def wait(kernels: Sequence[Kernel], results: Sequence[Any]) -> None:
     """Wait for a program that calls kernels, since it must not outlive them."""
-    _wait([kernel.header for kernel in kernels], results)
-
-
-def _wait(headers: Sequence[Array], results: Sequence[Any]) -> None:
     try:
         for y in results:
             y.block_until_ready()
     except BaseException:  # Ctrl-C has ended the wait. Now it must end the kernels.
-        for header in headers:
-            header[Header.ABANDONED] = 1
+        for kernel in kernels:
+            kernel.header[Header.ABANDONED] = 1
         while not all(y.is_ready() for y in results):
             with contextlib.suppress(BaseException):
                 time.sleep(0.001)
-        for header in headers:
-            header[Header.ABANDONED] = 0
+        for kernel in kernels:
+            kernel.header[Header.ABANDONED] = 0
         raise
 
 
 @functools.cache
 def _entry(name: str) -> Callable[..., int]:
-    takes = [ctypes.c_void_p, ctypes.py_object, *[ctypes.c_void_p] * (name == "unpack")]
-    return ctypes.CFUNCTYPE(ctypes.c_int, *takes)(support.address(name))
+    return ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.py_object)(support.address(name))
 
 
 def canonical(dtype: np.dtype[Any]) -> np.dtype[Any]:
@@ -163,5 +158,5 @@ def canonical(dtype: np.dtype[Any]) -> np.dtype[Any]:
 def _described(x: TensorType, strides: Shape) -> list[int]:
     words = [id(canonical(x.dtype)), x.ndim]
     for length, stride in zip(x.shape, strides, strict=True):
-        words += [length, stride if length > 1 and math.prod(x.shape) else support.ANY]
+        words += [length, stride if length > 1 and math.prod(x.shape) else ANY]
     return words

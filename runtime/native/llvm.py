@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import threading
+import weakref
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -28,6 +29,11 @@ def vector_bytes() -> int:
     return 64 if features.get("avx512f") else 32 if features.get("avx") else 16
 
 
+def masks_narrow_lanes() -> bool:
+    """Whether this CPU can mask loads and stores of bytes, and scatter."""
+    return bool(_host()[2].get("avx512bw"))
+
+
 def is_x86() -> bool:
     return bool(_host()[2].get("sse2"))
 
@@ -47,15 +53,17 @@ class MachineCode:
             _optimize(parsed, machine, level)
             self._engine = llvm.create_mcjit_compiler(parsed, machine)
             self._engine.finalize_object()
+        weakref.finalize(self, _dispose, self._engine, self._context).atexit = False
         links = self._engine.get_global_value_address("links")
         (ctypes.c_size_t * len(module.links)).from_address(links)[:] = list(module.links)
 
     def address(self, function: str) -> int:
         return int(self._engine.get_function_address(function))
 
-    def __del__(self) -> None:
-        if hasattr(self, "_engine"):  # Its module must go before the context does.
-            self._engine.close()
+
+def _dispose(engine: Any, context: Any) -> None:
+    engine.close()
+    context.close()
 
 
 def _optimize(parsed: Any, machine: Any, level: int) -> None:

@@ -8,7 +8,6 @@ from collections.abc import Iterator, Sequence
 from typing import TypeAlias
 
 from zymase.ir import BOOL, INDEX, TensorType, ops
-from zymase.runtime.native import support
 from zymase.runtime.native.code import Register, Word, word
 from zymase.runtime.native.expressions import (
     Expr,
@@ -50,6 +49,7 @@ from zymase.runtime.native.nests import (
     writing,
 )
 from zymase.runtime.native.schedule import Loop, Schedule, add_accumulators, schedule
+from zymase.runtime.native.support.writer import FUEL, THREADS
 from zymase.runtime.native.tensors import indices
 from zymase.runtime.native.unit import WORTH_A_JOB, Access, Unit
 
@@ -111,13 +111,13 @@ def _shared_loop(nest: Nest, plan: Schedule) -> Loop | None:
 
 def _share(unit: Unit, nest: Nest, plan: Schedule, loop: Loop) -> None:
     length = length_of(loop.axis)
-    count = max(min(2 * plan.work // WORTH_A_JOB, 8 * support.THREADS), plan.work // support.FUEL)
+    count = max(min(2 * plan.work // WORTH_A_JOB, 8 * THREADS), plan.work // FUEL)
     step = loop.step * (-(-16 // loop.step) if loop.width > 1 else 1)
     span = max(math.ceil(length / count / step), 1) * step
     with unit.shared(-(-length // span)) as (inner, chunk):
         first = inner.code.binary("mul", chunk, span)
         _Emitter(inner, nest, plan, (loop, first, inner.code.binary("add", first, span))).emit()
-        if plan.work > support.FUEL:
+        if plan.work > FUEL:
             inner.charge(plan.work * span / length)
             inner.poll()
 
@@ -227,7 +227,9 @@ class _Emitter:
         """Each reduction has an accumulator for each width of step."""
         code, sums, last = self._code, [x for x in stores if x.combine], loops[-1]
         widths = (
-            [] if last.width == 1 or last.axis in self._nest.serial else {last.width, last.step}
+            []
+            if last.width == 1 or last.axis in self._nest.serial
+            else {last.tail, last.step} - {1}
         )
         totals = [{lanes.width: code.variable(y)} for y in lanes.all([x.start for x in sums])]
         for x, slots in zip(sums, totals, strict=True):
@@ -352,13 +354,11 @@ class _Emitter:
                     yield from unmasked()
             at, mask = code.load("i64", counter), None
             proceed(code.compare("slt", at, stop))
-            if loop.width > 1:
-                left = splat(code, code.binary("sub", stop, at), loop.width)
-                mask = compare(
-                    code, "LT", INDEX, literal(range(loop.width), INDEX, loop.width), left
-                )
-            yield lanes.at(along, at, loop.width, mask), stores
-            code.store(code.binary("add nsw", at, loop.width), counter)
+            if loop.tail > 1:
+                left = splat(code, code.binary("sub", stop, at), loop.tail)
+                mask = compare(code, "LT", INDEX, literal(range(loop.tail), INDEX, loop.tail), left)
+            yield lanes.at(along, at, loop.tail, mask), stores
+            code.store(code.binary("add nsw", at, loop.tail), counter)
 
     def _write(self, lanes: Lanes, stores: Sequence[Store], values: Sequence[Register]) -> None:
         """Stores that fill each other's gaps are made as one."""

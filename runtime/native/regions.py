@@ -18,7 +18,7 @@ from zymase.ir import (
 from zymase.ir.analysis.induction import state_ranges
 from zymase.ir.analysis.integers import Integers, Range
 from zymase.ir.analysis.uses import last_uses, selecting_masks
-from zymase.runtime.native import pieces, support
+from zymase.runtime.native import pieces
 from zymase.runtime.native.code import Register, Word
 from zymase.runtime.native.expressions import Expr, Known, affine, node, terms_of
 from zymase.runtime.native.frame import Frame
@@ -26,6 +26,7 @@ from zymase.runtime.native.instructions import type_of
 from zymase.runtime.native.lowering import Tensors, lower
 from zymase.runtime.native.memory import Buffer
 from zymase.runtime.native.ordering import reads_first
+from zymase.runtime.native.support.writer import FUEL, THREADS
 from zymase.runtime.native.tensors import FEW, Tensor, filled, from_elements, in_memory, width_of
 from zymase.runtime.native.unit import WORTH_A_JOB, Access, Draft, Unit
 
@@ -59,7 +60,7 @@ def run_region(frame: Frame, function: Function, arguments: Tensors) -> None:
             frame.drop(x)
         frame.dying = ()
         define(results, tensors)
-        if frame.unit.unpolled > 2 * support.FUEL:
+        if frame.unit.unpolled > 2 * FUEL:
             frame.unit.poll()
         marks.append(len(frame.unit.code.lines))
     frame.unit.cuts += pieces.ranges(marks)
@@ -258,7 +259,7 @@ def _counted(
         del code.lines[marks[0] :]
         unit.cuts = [x for x in unit.cuts if x.start < marks[0]]
         least = math.ceil(WORTH_A_JOB / 2 / (work / likely))
-        chunks = code.least(code.binary("sdiv", total, least), 16 * support.THREADS)
+        chunks = code.least(code.binary("sdiv", total, least), 16 * THREADS)
         chunks = code.greatest(chunks, 1)
         with unit.shared(chunks) as (inner, chunk):
             span = inner.code.binary(

@@ -62,3 +62,13 @@ def _triangular(
     x[...] = b
     for at in np.ndindex(a.shape[:-2]):
         solve(1, a[at].T, x[at].T, op.left_side, not op.lower, transpose, op.unit_diagonal, True)
+
+
+@run.register
+def _argsort(op: ops.ArgSort, operands: Sequence[Array], results: Sequence[Array]) -> None:
+    """The unstable sort is several times quicker, and will do if there are no ties."""
+    (x,), (order,) = operands, results
+    order[...] = np.argsort(x)
+    ranked = np.take_along_axis(x, order, -1)
+    if not (ranked[..., :-1] < ranked[..., 1:]).all():
+        order[...] = op.evaluate(x)

@@ -18,7 +18,7 @@ from zymase.runtime.native.expressions import (
     walk,
 )
 from zymase.runtime.native.lanes import WIDEST_SHUFFLE
-from zymase.runtime.native.llvm import vector_bytes
+from zymase.runtime.native.llvm import masks_narrow_lanes, vector_bytes
 from zymase.runtime.native.nests import Nest, roots
 
 _MOST_LANES = 16
@@ -32,13 +32,19 @@ _LIGHT_BODY = 24
 class Loop:
     axis: Expr
     width: int = 1
-    """The lanes of a step that may be masked."""
+    """The lanes of a vector."""
     step: int = 1
     """How far an unmasked step goes. Beyond `width`, it has more lanes, or else `copies`."""
     copies: int = 1
     """How many positions are interleaved in the inner loops, to share what they load."""
+    is_masked: bool = True
+    """Whether the steps that are not whole take a masked vector, or else one lane at a time."""
     conditions: list[Expr] = field(default_factory=list)
     """The steps at which any of these is false are skipped."""
+
+    @property
+    def tail(self) -> int:
+        return self.width if self.is_masked else 1
 
 
 @dataclass
@@ -110,7 +116,25 @@ def schedule(nest: Nest) -> Schedule:
         [Loop(x, *[width if x is along else 1] * 2) for x in sorted(axes, key=lambda x: x is along)]
         for axes in (nest.kept, nest.reduced)
     )
-    return Schedule(kept, reduced, work)
+    plan = Schedule(kept, reduced, work)
+    for loop in plan.loops:
+        if (
+            along
+            and loop.axis is along
+            and not (masks_narrow_lanes() or _is_maskable(nest, nodes, along))
+        ):
+            loop.is_masked = False
+            loop.width = loop.step = min(width, 1 << (length_of(along).bit_length() - 1))
+    return plan
+
+
+def _is_maskable(nest: Nest, nodes: Sequence[Expr], along: Expr) -> bool:
+    """Whether masks would not turn into a branch for each lane."""
+    stores = [x for x in nest.stores if along in x.index.axes]
+    loads = [x for x in nodes if type(x.op) is Load and along in x.axes]
+    strides = [stride_along(x.index, along) or 0 for x in stores]
+    is_dense = all(abs(n) <= len(stores) for n in strides)
+    return is_dense and all(x.dtype.itemsize >= 4 for x in [*loads, *(x.value for x in stores)])
 
 
 def add_accumulators(plan: Schedule, nest: Nest) -> None:

@@ -24,6 +24,7 @@ from zymase.runtime.native.expressions import (
 )
 from zymase.runtime.native.lanes import Lanes
 from zymase.runtime.native.memory import ALIGNMENT, Buffer, Memory
+from zymase.runtime.native.support.writer import FAILED, FUEL, OK, THREADS, Context, raised
 
 WORTH_A_JOB = 12_000
 """The cycles of work from which threads that are awake save time."""
@@ -34,10 +35,10 @@ _SYMBOLIC = 12
 
 
 def _claim(key: int) -> BaseException:
-    return support.raised.pop(key, None) or KeyboardInterrupt()
+    return raised.pop(key, None) or KeyboardInterrupt()
 
 
-RAISED = ops.host.Raise(BaseException, "", _claim)
+_RAISED = ops.host.Raise(BaseException, "", _claim)
 
 
 class Access(NamedTuple):
@@ -51,7 +52,7 @@ class Draft:
     """What the functions of one kernel have in common."""
 
     module: Module = field(default_factory=Module)
-    failures: Failures = field(default_factory=lambda: Failures({(RAISED, (np.dtype("i8"),)): 1}))
+    failures: Failures = field(default_factory=lambda: Failures({(_RAISED, (np.dtype("i8"),)): 1}))
     may_fail: bool = False
     """Whether a check, Python or Ctrl-C can end it early."""
     shares: bool = False
@@ -83,12 +84,12 @@ class Unit:
         """A bound on its work since the last look for Ctrl-C."""
         self._may_share = outer is None
         with code.at_start():
-            self._kept_fuel = code.at(self.context, support.Context.FUEL)
+            self._kept_fuel = code.at(self.context, Context.FUEL)
             self._fuel = code.variable(code.load("i64", self._kept_fuel))
 
     def finish(self, name: str, scratch: Register, public: bool = False) -> None:
         self.code.store(self.code.load("i64", self._fuel), self._kept_fuel)
-        self.code.do(f"ret {support.OK}")
+        self.code.do(f"ret {OK}")
         self.scratch_bytes = self.memory.finish(scratch)
         if self.cuts:
             words = pieces.outline(self.code, self.cuts, scratch, self.scratch_bytes)
@@ -124,7 +125,7 @@ class Unit:
             code.define(name, "void", "cold noinline")
         status = [Register("double", f"{number}.0"), *values]
         self.code.call("void", Register("ptr", f"@{name}"), self.context, *status)
-        self.code.leave(support.FAILED)
+        self.code.leave(FAILED)
         self.draft.may_fail = True
 
     def call(self, function: Register, *arguments: Word) -> None:
@@ -142,11 +143,11 @@ class Unit:
 
     def poll(self) -> None:
         """Spend fuel on the work so far, and look for Ctrl-C if none is left."""
-        code, work = self.code, int(min(self.unpolled, support.FUEL)) + 1
+        code, work = self.code, int(min(self.unpolled, FUEL)) + 1
         left = code.binary("sub", code.load("i64", self._fuel), work)
         code.store(left, self._fuel)
         with code.when(code.compare("slt", left, 0), likely=False):
-            code.store(support.FUEL, self._fuel)
+            code.store(FUEL, self._fuel)
             touches = " cold nounwind memory(argmem: readwrite, inaccessiblemem: readwrite)"
             touches += f", !tbaa !{self.memory.given(0, self.context).tag}"
             poll = support.function(code, "poll")
@@ -159,7 +160,7 @@ class Unit:
         work, unpolled, repeats = self.work, self.unpolled, self.repeats
         self.work, self.unpolled, self.repeats = 1, 1, repeats * likely
         yield
-        if self.unpolled * most > support.FUEL:
+        if self.unpolled * most > FUEL:
             self.poll()
             most = 1
         self.work, self.unpolled = work + likely * self.work, unpolled + most * self.unpolled
@@ -182,7 +183,7 @@ class Unit:
         captured = self.code.capture(inner.code, environment)
         inner.finish(name, private)
         room = -(-inner.scratch_bytes // ALIGNMENT) * ALIGNMENT
-        buffer = self.memory.new(room * support.THREADS)
+        buffer = self.memory.new(room * THREADS)
         task, memory = Register("ptr", f"@{name}"), self.memory.pointer(buffer)
         self.call(support.function(self.code, "share"), task, captured, chunks, memory, room)
         self.memory.release(buffer)

@@ -45,6 +45,9 @@ def _settings(seed):
     """Have small arrays take the paths of large ones, and try each width of vector."""
     with contextlib.ExitStack() as stack:
         stack.enter_context(mock.patch.object(schedule, "vector_bytes", lambda: 16 << seed % 3))
+        stack.enter_context(
+            mock.patch.object(schedule, "masks_narrow_lanes", lambda: seed % 13 < 4)
+        )
         if seed % 11 < 4:
             stack.enter_context(mock.patch.object(pieces, "LENGTH", 12))
         if seed % 2:
