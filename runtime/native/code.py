@@ -43,6 +43,9 @@ class Module:
         """The addresses to put in the global `links`, each with the object that owns it."""
         self.types: dict[str, str] = {}
         self.function_calls = 0
+        self.compared: set[str] = set()
+        self.erratic: set[str] = set()
+        """The scalar comparisons of floats, and the conditions that logic makes of those."""
         self._numbers = itertools.count()
 
     def number(self) -> int:

@@ -21,7 +21,6 @@ _XLA_IS_QUICKER = (
     spectra.Eig,
     spectra.Eigh,
     spectra.Eigvals,
-    spectra.Eigvalsh,
     spectra.SVD,
     spectra.SingularValues,
     special.Polygamma,

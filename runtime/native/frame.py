@@ -31,6 +31,7 @@ from zymase.runtime.native.nests import (
     Nest,
     Store,
     may_clash,
+    may_overlap,
     necessary_conditions,
     rewritten,
     roots,
@@ -268,20 +269,36 @@ class Frame:
                 changes[x] = load(copy, x.dtype, index)
         return rewritten(stores, lambda xs: substitute(xs, changes)) if changes else stores
 
-    def _is_free_for(self, buffer: Buffer | None, readers: Collection[Value]) -> bool:
-        """Whether only `readers` need this buffer, once any smaller arrays are moved out of it."""
+    def _is_free_for(
+        self, buffer: Buffer | None, readers: Collection[Value], share: float = 1
+    ) -> bool:
+        """Whether only `readers` need a buffer, once others of less than `share` of it are copied."""
         if buffer is None or buffer not in self.owned:
             return False
         others = [x for x in self._readers[buffer] if x not in readers]
-        if sum(x.type.nbytes for x in others) >= buffer.size:
+        if sum(x.type.nbytes for x in others) >= share * buffer.size:
             return False
         self.store(others)
         return True
 
-    def could_own(self, x: Value) -> Buffer | None:
-        """The buffer in which `x` can be changed, if that takes no copy of it."""
+    def could_own(self, x: Value, readers: Collection[Value]) -> Buffer | None:
+        """The buffer in which `x` can be changed, if that takes little copying."""
         buffer = whole_buffer(self[x]) if x in self.dying else None
-        return buffer if self._is_free_for(buffer, self.dying) else None
+        return buffer if self._is_free_for(buffer, readers, 0.5) else None
+
+    def readers_apart(self, x: Value, written: Sequence[Expr]) -> list[Value]:
+        """The arrays that read the buffer of `x`, but none of these elements."""
+        buffer = whole_buffer(self[x])
+        return [
+            y
+            for y in (self._readers[buffer] if buffer in self.owned else ())
+            if not any(
+                may_overlap(each.args[0], index)
+                for each in walk(self[y].parts)
+                if each.op == Load(buffer)
+                for index in written
+            )
+        ]
 
     def own(
         self,

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from zymase.ir import BOOL, DType, ops
+from zymase.runtime.native import llvm
 from zymase.runtime.native.code import Code, Register
 
 _PLAIN: dict[type, tuple[str, str]] = {
@@ -112,7 +113,10 @@ def instruction(code: Code, op: object, dtype: DType, *xs: Register) -> Register
     x, width, is_float = xs[0], width_of(xs[0]), dtype.kind == "f"
     suffix = suffix_of(dtype, width)
     if type(op) in _PLAIN:
-        return code.binary(_PLAIN[type(op)][not is_float], *xs)
+        y, module = code.binary(_PLAIN[type(op)][not is_float], *xs), code.module
+        if any(each.name in module.compared or each.name in module.erratic for each in xs):
+            module.erratic.add(y.name)
+        return y
     if type(op) in _INTRINSICS:
         name = _INTRINSICS[type(op)]["fiu".index(dtype.kind)]
         return code.intrinsic(x.type, f"{name}.{suffix}", *xs)
@@ -148,7 +152,22 @@ def compare(code: Code, direction: str, dtype: DType, a: Register, b: Register) 
         name = "fcmp une" if name == "ne" else f"fcmp o{name}"
     else:
         name = f"icmp {'' if name in ('eq', 'ne') else 's' if dtype.kind == 'i' else 'u'}{name}"
-    return code.value(type_of(BOOL, width_of(a)), f"{name} {a}, {b.name}")
+    y = code.value(type_of(BOOL, width_of(a)), f"{name} {a}, {b.name}")
+    if a.type in ("float", "double") and llvm.is_x86():
+        code.module.compared.add(y.name)
+    return y
+
+
+def blend(code: Code, condition: Register, a: Register, b: Register) -> Register:
+    """A select of floats by their bits. On x86 it would be a branch, which data makes a bad bet."""
+    bits = "i64" if a.type == "double" else "i32"
+    mask = code.cast("bitcast", code.cast("sext", condition, bits), a.type)
+    mask = code.call(
+        a.type, Register("ptr", 'asm "", "=x,0"'), mask, suffix=" nounwind memory(none)"
+    )
+    mask, x, y = (code.cast("bitcast", each, bits) for each in (mask, a, b))
+    chosen = code.binary("and", x, mask), code.binary("and", y, code.binary("xor", mask, -1))
+    return code.cast("bitcast", code.binary("or", *chosen), a.type)
 
 
 def _shift(code: Code, name: str, dtype: DType, x: Register, amount: Register) -> Register:

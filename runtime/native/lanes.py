@@ -31,6 +31,7 @@ from zymase.runtime.native.expressions import (
     walk,
 )
 from zymase.runtime.native.instructions import (
+    blend,
     compare,
     instruction,
     joined,
@@ -131,6 +132,8 @@ class Lanes:
                 return y
             case ops.Select() if width == 1 and _wraps_index(x):
                 return self._rarely(*args)
+            case ops.Select() if x.dtype.kind == "f" and args[0].name in code.module.erratic:
+                return blend(code, *args)
             case Routine() as op:
                 return self._routine(op, x, args, width)
             case op if type(op) in FUNCTIONS:

@@ -19,6 +19,7 @@ _lock = threading.RLock()
 def _host() -> tuple[Any, str, Any]:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
+    llvm.initialize_native_asmparser()
     target = llvm.Target.from_triple(llvm.get_process_triple())
     return target, llvm.get_host_cpu_name(), llvm.get_host_cpu_features()
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -338,13 +339,20 @@ class _Emitter:
         high, counter = code.least(high, stop), code.variable(start)
 
         def unmasked() -> Iterator[Step]:
-            with code.repeat(is_final=True) as proceed:
-                at = code.load("i64", counter)
-                proceed(code.compare("sle", at, last))
-                yield lanes.at(along, at, width), quick
-                code.store(code.binary("add nsw", at, step), counter)
+            with code.repeat(is_final=True) if redoes else contextlib.nullcontext() as again:
+                begin = code.load("i64", counter)
+                with code.repeat(is_final=True) as proceed:
+                    at = code.load("i64", counter)
+                    proceed(code.compare("sle", at, last))
+                    yield lanes.at(along, at, width), quick
+                    code.store(code.binary("add nsw", at, step), counter)
+                if again:
+                    reached = code.load("i64", counter)
+                    again(code.compare("slt", reached, high))
+                    again(code.compare("slt", begin, reached))
+                    code.store(last, counter)
 
-        last = code.binary("sub", high, step)
+        last, redoes = code.binary("sub", high, step), may_redo and loop.tail < step
         has_head = low != 0 and length >= step
         if not has_head and length >= step:
             yield from unmasked()
@@ -392,5 +400,6 @@ def _usual(stores: Sequence[Store], along: Expr, known: set[Expr]) -> list[Expr]
     for x in walk(guards, lambda x: isinstance(x.op, ops.And)):
         if type(x.op) is NonNegative and x.axes <= known and not x.buffers:
             if stride_along(x.args[0], along) in (-1, 0, 1):
-                found.append(x if sum(x.args[0].limits) >= -1 else ~x)
+                is_shifted = any(not term.axes for term in terms_of(x.args[0])[1])
+                found.append(x if is_shifted or sum(x.args[0].limits) >= -1 else ~x)
     return found

@@ -207,14 +207,16 @@ def _update(op: ops.DynamicUpdateSlice, frame: Frame, operands: Values, results:
     if frame[x].is_scalars:
         return [_overlaid(frame[x], frame[update], starts)]
     at = indices(x.type, [a + b for a, b in zip(axes_of(update.shape), starts, strict=True)])
-    buffer = frame.could_own(x)
+    readers = {*frame.dying, *frame.readers_apart(x, at)}
+    buffer = frame.could_own(x, readers)
     is_blocked = buffer is not None and is_in_the_way(frame[update], buffer, at)
-    if 2 * update.size >= x.size and (buffer is None or is_blocked):
+    is_large = (2 if frame[x].cost else FEW) * update.size >= x.size
+    if is_large and (buffer is None or is_blocked):
         frame.readable(update)
         return [_overlaid(frame.readable(x), frame[update], starts)]
     if is_blocked and update.size > FEW:
         frame.store([update])
-    (buffer,) = frame.own([x], {x}.intersection(frame.dying), frame.dying)
+    (buffer,) = frame.own([x], {x}.intersection(frame.dying), readers)
     _write(frame, buffer, x.type, frame[update], starts, _EVERY)
     return [in_memory(buffer, x.type)]
 

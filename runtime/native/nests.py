@@ -16,6 +16,7 @@ from zymase.runtime.native.expressions import (
     Pick,
     Sum,
     Unset,
+    affine,
     apply,
     assuming,
     constant,
@@ -166,26 +167,39 @@ def necessary_conditions(stores: Sequence[Store]) -> list[Expr]:
     ]
 
 
+def _moving(index: Expr) -> dict[Expr, int]:
+    return {x: n for x, n in terms_of(index)[1].items() if x.axes}
+
+
+def _span(terms: dict[Expr, int], offset: int = 0) -> tuple[int, int]:
+    return affine(offset, terms.items()).limits
+
+
+def _gap(read: Expr, written: Expr) -> tuple[int, dict[Expr, int]]:
+    """The part of their difference that is the same for all steps."""
+    offset, terms = terms_of(read - written)
+    return offset, {x: n for x, n in terms.items() if not x.axes}
+
+
+def may_overlap(read: Expr, written: Expr) -> bool:
+    """Whether any element is at both indices, for some positions of each."""
+    (offset, fixed), own, other = _gap(read, written), _moving(written), _moving(read)
+    (low, high), (a, b), (c, d) = _span(fixed, offset), _span(other), _span(own)
+    period = math.gcd(*fixed.values(), *own.values(), *other.values())
+    return low + a <= d and high + b >= c and not offset % (period or 1)
+
+
 def may_clash(read: Expr, written: Expr) -> bool:
     """Whether one step of a nest may read an element that another step writes."""
-    offset, gap = terms_of(read - written)
-    own = {x: n for x, n in terms_of(written)[1].items() if x.axes}
-    other = {x: n for x, n in terms_of(read)[1].items() if x.axes}
-    fixed = {x: n for x, n in gap.items() if not x.axes}
-
-    def span(terms: dict[Expr, int]) -> tuple[int, int]:
-        ends = [sorted(n * limit for limit in x.limits) for x, n in terms.items()]
-        return sum(low for low, _ in ends), sum(high for _, high in ends)
-
-    (a, b), (c, d), (low, high) = span(other), span(own), span(fixed)
-    low, high, period = low + offset, high + offset, math.gcd(*fixed.values())
-    if (
-        low + a > d
-        or high + b < c
-        or offset % (math.gcd(period, *own.values(), *other.values()) or 1)
-    ):
+    own, (offset, fixed) = _moving(written), _gap(read, written)
+    if not own or not may_overlap(read, written):
         return False
-    if own != other:
+    if own != _moving(read):
         return True
-    is_within_step = max(-low, high) < math.gcd(*own.values())
-    return not (is_within_step or math.gcd(period, offset) > d - c or not own)
+    first, last = _span(own)
+    is_within_step = max(map(abs, _span(fixed, offset))) < math.gcd(*own.values())
+    return (
+        not is_within_step
+        and math.gcd(*fixed.values(), offset) <= last - first
+        and bool(offset or fixed)
+    )

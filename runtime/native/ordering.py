@@ -2,41 +2,66 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from zymase.ir import Function, Instruction, ops
+from zymase.ir.analysis.uses import Uses
 
-from zymase.ir import Function, Instruction, Value, ops
+_DEEPEST = 6
+_MOST_DELAYED = 32
 
 
 def reads_first(function: Function) -> list[Instruction]:
     """Delay each update until the old array has been read, so that it can be made in place.
 
-    An adjoint reads an element and clears it in the other order.
+    An adjoint reads an element and clears it in the other order. If the update is needed first,
+    the reads are brought forward.
     """
-    unread = Counter(x for each in function.instructions for x in set(each.operands))
-    delayed: dict[Value, Instruction] = {}
-    waiting: dict[Value, Value] = {}
-    """The delayed update of each array."""
-    order: list[Instruction] = []
+    uses, instructions = Uses(function), function.instructions
+    makers = {y: n for n, each in enumerate(instructions) for y in each.results}
+    order: dict[int, None] = {}
+    delayed: set[int] = set()
 
-    def emit(first: Instruction) -> None:
+    def missing(n: int) -> list[int]:
+        return [
+            makers[x] for x in instructions[n].operands if x in makers and makers[x] not in order
+        ]
+
+    def rivals(n: int) -> list[int]:
+        op, operands, _, _ = instructions[n]
+        is_update = isinstance(op, ops.Update) and operands[0].constant is None
+        return (
+            [m for m in uses.positions(operands[0]) if m != n and m not in order]
+            if is_update
+            else []
+        )
+
+    def can_hasten(n: int, depth: int = _DEEPEST) -> bool:
+        op = instructions[n].op
+        is_plain = op.cheap and not op.has_effects and not isinstance(op, ops.Update)
+        return bool(depth) and is_plain and all(can_hasten(m, depth - 1) for m in missing(n))
+
+    def emit(first: int) -> None:
         stack = [first]
         while stack:
-            if needed := [x for x in stack[-1].operands if x in delayed]:
-                stack.append(delayed.pop(needed[0]))
+            if stack[-1] in order:
+                stack.pop()
+            elif needed := missing(stack[-1]) or [*filter(can_hasten, rivals(stack[-1]))]:
+                stack += reversed(needed)
             else:
-                order.append(stack.pop())
-                unread.subtract(set(order[-1].operands))
+                order[stack.pop()] = None
 
-    for each in function.instructions:
-        x = each.operands[0] if isinstance(each.op, ops.Update) else None
-        if x is not None and x.constant is None and (unread[x] > 1 or x in delayed):
-            delayed[each.results[0]], waiting[x] = each, each.results[0]
+    for n, each in enumerate(instructions):
+        if (
+            isinstance(each.op, ops.Update)
+            and len(delayed) < _MOST_DELAYED
+            and (rivals(n) or missing(n))
+        ):
+            delayed.add(n)
             continue
-        emit(each)
-        for x in each.operands:
-            while unread[x] == 1 and x in waiting and waiting[x] in delayed:
-                x = waiting[x]
-                emit(delayed.pop(x))
-    while delayed:
-        emit(delayed.pop(next(iter(delayed))))
-    return order
+        emit(n)
+        for m in sorted(delayed):
+            if m in order or not (rivals(m) or missing(m)):
+                emit(m)
+                delayed.remove(m)
+    for n in sorted(delayed):
+        emit(n)
+    return [instructions[n] for n in order]

@@ -182,7 +182,7 @@ def _branch(op: ops.If, frame: Frame, operands: Values, results: Values) -> Tens
     unit, (condition, *given) = frame.unit, operands
     for x in given:
         frame.readable(x)
-        frame.could_own(x)
+        frame.could_own(x, frame.dying)
     arguments, lent = [frame[x] for x in given], frame.lend()
     integers, carried = frame.integers.inside(op, operands), _Carried(unit, op.on_true.result_types)
     with unit.code.when(unit.lanes().first(frame.scalar(condition))) as otherwise:

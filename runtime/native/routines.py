@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from zymase.ir import Array, Op, ops, other_axes
+from zymase.ir.ops import sorting, spectra
 
 
 @functools.singledispatch
@@ -72,3 +73,18 @@ def _argsort(op: ops.ArgSort, operands: Sequence[Array], results: Sequence[Array
     ranked = np.take_along_axis(x, order, -1)
     if not (ranked[..., :-1] < ranked[..., 1:]).all():
         order[...] = op.evaluate(x)
+
+
+@run.register
+def _eigenvalues(op: spectra.Eigvalsh, operands: Sequence[Array], results: Sequence[Array]) -> None:
+    """XLA would compute the vectors too."""
+    try:
+        results[0][...] = np.linalg.eigvalsh(operands[0], "L" if op.lower else "U")
+    except np.linalg.LinAlgError:
+        results[0][...] = op.run(*operands)[0]
+
+
+@run.register
+def _sort(op: sorting.Sort, operands: Sequence[Array], results: Sequence[Array]) -> None:
+    results[0][...] = operands[0]
+    results[0].sort()

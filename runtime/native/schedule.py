@@ -6,12 +6,10 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from zymase.ir import INDEX
 from zymase.runtime.native.expressions import (
     Expr,
     Load,
     NonNegative,
-    Sum,
     length_of,
     own_cost,
     stride_along,
@@ -21,7 +19,7 @@ from zymase.runtime.native.lanes import WIDEST_SHUFFLE
 from zymase.runtime.native.llvm import masks_narrow_lanes, vector_bytes
 from zymase.runtime.native.nests import Nest, roots
 
-_MOST_LANES = 16
+_MOST_LANES = 32
 _ACCUMULATORS = 8
 """Enough independent sums to hide the latency of an addition, and few enough for the registers."""
 _JAM = 4
@@ -98,12 +96,14 @@ def _cost(nest: Nest, nodes: Sequence[Expr], along: Expr | None, width: int) -> 
 
 def schedule(nest: Nest) -> Schedule:
     nodes = walk(roots(nest.stores))
-    data = walk(
-        [x.value for x in nest.stores], lambda x: type(x.op) not in (Load, Sum, NonNegative)
-    )
-    sizes = [x.dtype.itemsize for x in data if x.axes and (x.dtype != INDEX or x.buffers)]
+    sizes = [
+        x.dtype.itemsize for x in nodes if x.axes and (type(x.op) is Load or x.dtype.kind == "f")
+    ]
     widest = max([*sizes, *(x.value.dtype.itemsize for x in nest.stores)])
-    lanes = min(vector_bytes() // widest, _MOST_LANES)
+    is_cut = any(
+        type(x.op) is NonNegative and any(not y.axes for y in x.args[0].args) for x in nodes
+    )
+    lanes = min(vector_bytes() // widest, _MOST_LANES // (1 + is_cut))
     choices: list[tuple[Expr | None, int]] = [
         (x, min(lanes, 1 << (length_of(x) - 1).bit_length()))
         for x in [*reversed(nest.reduced), *reversed(nest.kept)]
