@@ -16,6 +16,8 @@ from zymase.runtime.native.direct import Direct
 from zymase.runtime.stages import Stopwatch
 from zymase.runtime.xla.backend import XLA
 
+HAS_KERNELS = os.name == "posix"
+
 
 class Executable:
     """Each route is compiled when a call first takes it.
@@ -37,7 +39,7 @@ class Executable:
         self._device = device = find_device(backend)
         self._home = None if backend is None else wholly_on(device)
         self._xla = XLA(device, optimize, exact=not fast_math)
-        self._native = native and device.platform == "cpu" and os.name == "posix"
+        self._native = native and device.platform == "cpu" and HAS_KERNELS
         self._is_direct = self._native and is_one_kernel(self._function)
         self._programs: dict[bool, Jitted] = {}
         self._kernels: dict[tuple[tuple[int, int], ...], Direct] = {}

@@ -45,7 +45,7 @@ class Module:
         self.function_calls = 0
         self.compared: set[str] = set()
         self.erratic: set[str] = set()
-        """The scalar comparisons of floats, and the conditions that logic makes of those."""
+        """Tests of the order of scalar floats, and the other conditions that floats decide."""
         self._numbers = itertools.count()
 
     def number(self) -> int:

@@ -154,7 +154,7 @@ def compare(code: Code, direction: str, dtype: DType, a: Register, b: Register) 
         name = f"icmp {'' if name in ('eq', 'ne') else 's' if dtype.kind == 'i' else 'u'}{name}"
     y = code.value(type_of(BOOL, width_of(a)), f"{name} {a}, {b.name}")
     if a.type in ("float", "double") and llvm.is_x86():
-        code.module.compared.add(y.name)
+        (code.module.erratic if direction in ("EQ", "NE") else code.module.compared).add(y.name)
     return y
 
 

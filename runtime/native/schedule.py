@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from zymase.runtime.native.expressions import (
     Expr,
+    Known,
     Load,
     NonNegative,
     length_of,
@@ -129,12 +130,17 @@ def schedule(nest: Nest) -> Schedule:
 
 
 def _is_maskable(nest: Nest, nodes: Sequence[Expr], along: Expr) -> bool:
-    """Whether masks would not turn into a branch for each lane."""
+    """Whether masks would not turn into a branch for each lane, or are needed for many steps."""
     stores = [x for x in nest.stores if along in x.index.axes]
     loads = [x for x in nodes if type(x.op) is Load and along in x.axes]
     strides = [stride_along(x.index, along) or 0 for x in stores]
     is_dense = all(abs(n) <= len(stores) for n in strides)
-    return is_dense and all(x.dtype.itemsize >= 4 for x in [*loads, *(x.value for x in stores)])
+    is_shifted = any(type(y.op) is Known for y in walk(x.args[1] for x in loads))
+    return (
+        is_shifted
+        or is_dense
+        and all(x.dtype.itemsize >= 4 for x in [*loads, *(x.value for x in stores)])
+    )
 
 
 def add_accumulators(plan: Schedule, nest: Nest) -> None:
