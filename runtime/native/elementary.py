@@ -1,8 +1,8 @@
 """`exp`, `log`, `sin` and their kin as expressions, so that they work on vectors of any width.
 
 Each reduces its argument to a short interval and evaluates a polynomial there. The polynomials are
-Taylor series, shortened by Chebyshev economisation. Errors stay within three units in the last
-place, and a scalar gets the same bits as a lane of a vector.
+Taylor series, shortened by Chebyshev economisation. Errors stay within four units in the last
+place, or eight for `erfc`, and a scalar gets the same bits as a lane of a vector.
 """
 
 from __future__ import annotations

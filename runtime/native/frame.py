@@ -15,6 +15,7 @@ import numpy as np
 
 from zymase.ir import TensorType, Value, Values, compact
 from zymase.ir.analysis.integers import Integers
+from zymase.runtime.native import pieces
 from zymase.runtime.native.expressions import (
     Expr,
     Known,
@@ -75,6 +76,7 @@ class Frame:
         self._heavy: defaultdict[object, dict[Value, None]] = defaultdict(dict)
         """By shape, the arrays that are not worth computing twice."""
         self._maybe_free = dict.fromkeys(owned)
+        self._marks = [len(unit.code.lines)]
 
     def __getitem__(self, x: Value) -> Tensor:
         return self._tensors[x] if x.constant is None else self._constant(x)
@@ -150,6 +152,14 @@ class Frame:
                 self.unit.memory.release(buffer)
                 self.unit.memory.disturbed.append(buffer)
         self._maybe_free = {}
+
+    def mark(self) -> None:
+        """Note a place at which the region's code can be cut."""
+        self._marks.append(len(self.unit.code.lines))
+
+    def close(self) -> None:
+        self.sweep()
+        self.unit.cuts += pieces.ranges(self._marks)
 
     # Reading
 
@@ -232,6 +242,7 @@ class Frame:
         run_nest(self.unit, nest._replace(stores=self._without_clashes(stores, nest.serial)))
         for x, buffer in buffers.items():
             self.bind(x, in_memory(buffer, x.type))
+        self.mark()
 
     def _may_overwrite(
         self, buffer: Buffer, type: TensorType, values: Values, loads: Sequence[Expr]

@@ -23,8 +23,9 @@ from zymase.runtime.native.regions import define
 from zymase.runtime.native.support.writer import ANY, FUEL, MISFIT, SHORT_HANDED, Header
 from zymase.runtime.native.tapes import share_tapes
 from zymase.runtime.native.tensors import row_major
-from zymase.runtime.native.unit import Draft
+from zymase.runtime.native.unit import Draft, Unit
 from zymase.runtime.process import forked
+from zymase.runtime.tiling import blocks
 
 _KEPT_SCRATCH = 1 << 29
 """Scratch memory of up to this many bytes is kept for the next call, which spares page faults."""
@@ -62,16 +63,25 @@ class Kernel:
 
         `in_place` maps a result to the argument that it overwrites.
         """
-        draft, types = Draft(), function.parameter_types
+        types = function.parameter_types
         strides = strides or [None] * len(types)
         steps = [
             s and tuple(n // real_dtype(x.dtype).itemsize for n in s)
             for x, s in zip(types, strides, strict=True)
         ]
-        with fresh_graph():
-            unit = define(
-                draft, expand(share_tapes(function)), "kernel", steps, in_place, public=True
-            )
+
+        def written(function: Function) -> Unit:
+            with fresh_graph():
+                ready = expand(share_tapes(function))
+                return define(Draft(), ready, "kernel", steps, in_place, public=True)
+
+        unit = written(function)
+        if (
+            unit.scratch_bytes > blocks.LARGEST_WHOLE
+            and (tiled := blocks.in_blocks(function)) != function
+        ):
+            unit = min(unit, written(tiled), key=lambda each: each.scratch_bytes)
+        draft = unit.draft
         self.in_place, self.result_types = in_place or {}, function.result_types
         self.code = llvm.MachineCode(draft.module)
         self.failures, self.may_fail, self.shares = draft.failures, draft.may_fail, draft.shares

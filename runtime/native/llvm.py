@@ -9,6 +9,7 @@ import weakref
 from typing import Any
 
 import llvmlite.binding as llvm
+from llvmlite.binding.newpassmanagers import NewPassManager
 
 from zymase.runtime.native.code import Module
 
@@ -71,4 +72,7 @@ def _optimize(parsed: Any, machine: Any, level: int) -> None:
     tuning = llvm.create_pipeline_tuning_options(speed_level=max(level, 1))
     tuning.slp_vectorization = tuning.loop_vectorization = level > 1
     builder = llvm.create_pass_builder(machine, tuning)
-    builder.getModulePassManager().run(parsed, builder)
+    passes = builder.getModulePassManager()
+    passes.run(parsed, builder)
+    NewPassManager._dispose(passes)  # Its own `close` frees nothing.
+    passes.detach()

@@ -139,15 +139,23 @@ class Memory:
 
     def finish(self, scratch: Register) -> int:
         """Give every buffer its place. Returns the bytes of scratch memory that they take."""
-        code, used, stacked = self._code, 0, 0
+        code, used, stacked, fixed = self._code, 0, 0, {}
         with code.at_start():
             for buffer in self._buffers:
-                start = buffer.home
+                start, offset = buffer.home, 0
                 if start is None and buffer.size <= SMALL and stacked + buffer.size <= STACK:
                     start, stacked = code.room(f"[{buffer.size} x i8]", 32), stacked + buffer.size
                 elif start is None:
-                    offset, used = place(used, buffer.size)
-                    start = code.at(scratch, offset, "i8")
-                code.store(start, buffer.variable)
+                    start, (offset, used) = scratch, place(used, buffer.size)
+                if len(buffer.peers) > 1:
+                    code.store(code.at(start, offset, "i8"), buffer.variable)
+                else:
+                    fixed[f"load ptr, {buffer.variable}{self._own}"] = (
+                        f"getelementptr i8, {start}, i64 {offset}"
+                    )
                 self._tag(buffer.tag, buffer.peers[0].tag)
+        for n, line in enumerate(code.lines):
+            name, _, instruction = line.partition(" = ")
+            if instruction in fixed:
+                code.lines[n] = f"{name} = {fixed[instruction]}"
         return used

@@ -41,11 +41,19 @@ def outline(code: Code, cuts: Iterable[range], slots: Register, offset: int) -> 
 
     Returns how many words it takes, from `offset` bytes after `slots` on.
     """
-    lines, module = [*code.prologue, *code.lines], code.module
+    module, shift = code.module, len(code.prologue)
+    first = next((n for n, line in enumerate(code.prologue) if _defined(line) == slots.name), -1)
+    rest = sorted(code.prologue[first + 1 :], key=lambda line: " = alloca " not in line)
+    lines = [*code.prologue[: first + 1], *rest, *code.lines]
+    settled = first + 1 + sum(" = alloca " in line for line in rest)
+    starts = range(settled, shift - LENGTH, LENGTH)
     owner = [0] * len(lines)
-    for number, cut in enumerate(cuts, 1):
-        start = len(code.prologue) + cut.start
-        owner[start : start + len(cut)] = [number] * len(cut)
+    pieces = [
+        *(range(n, n + LENGTH) for n in starts),
+        *(range(shift + x.start, shift + x.stop) for x in cuts),
+    ]
+    for number, cut in enumerate(pieces, 1):
+        owner[cut.start : cut.stop] = [number] * len(cut)
     users: defaultdict[str, set[int]] = defaultdict(set)
     for line, number in zip(lines, owner, strict=True):
         for name in _NAME.findall(line, len(_defined(line) or "")):
@@ -77,7 +85,6 @@ def outline(code: Code, cuts: Iterable[range], slots: Register, offset: int) -> 
                 ]
             count += 1
 
-    first = next((n for n, line in enumerate(lines) if _defined(line) == slots.name), -1)
     early = [*(x.name for x in code.parameters), *filter(None, map(_defined, lines[: first + 1]))]
     bodies[0] += lines[: first + 1]
     for name in early:

@@ -18,7 +18,6 @@ from zymase.ir import (
 from zymase.ir.analysis.induction import state_ranges
 from zymase.ir.analysis.integers import Integers, Range
 from zymase.ir.analysis.uses import last_uses, selecting_masks
-from zymase.runtime.native import pieces
 from zymase.runtime.native.code import Register, Word
 from zymase.runtime.native.expressions import Expr, Known, affine, node, terms_of
 from zymase.runtime.native.frame import Frame
@@ -46,10 +45,10 @@ def run_region(frame: Frame, function: Function, arguments: Tensors) -> None:
             frame.bind(y, tensor)
         for y, _ in live:
             frame.tidy(y)
+            frame.mark()
         frame.sweep()
 
     define(function.parameters, arguments)
-    marks = [len(frame.unit.code.lines)]
     for n, (op, operands, results, _) in enumerate(instructions):
         frame.dying = dict.fromkeys(x for x in operands if last[x] == n and x.constant is None)
         if op.has_effects or any(y.size for y in results):
@@ -62,8 +61,7 @@ def run_region(frame: Frame, function: Function, arguments: Tensors) -> None:
         define(results, tensors)
         if frame.unit.unpolled > 2 * FUEL:
             frame.unit.poll()
-        marks.append(len(frame.unit.code.lines))
-    frame.unit.cuts += pieces.ranges(marks)
+        frame.mark()
 
 
 def define(
@@ -82,8 +80,10 @@ def define(
     unit, count = Unit(draft, ["ptr"]), len(function.parameters)
     code, in_place = unit.code, in_place or {}
     with code.at_start():
-        entries = range(count + len(function.results) + 1)
-        *pointers, scratch = (code.load("ptr", code.at(unit.parameters[0], n)) for n in entries)
+        table, entries = unit.parameters[0], count + len(function.results)
+        scratch, *pointers = (
+            code.load("ptr", code.at(table, n)) for n in (entries, *range(entries))
+        )
     buffers = [
         unit.memory.given(x.type.nbytes, at)
         for x, at in zip(function.parameters, pointers, strict=False)
@@ -98,6 +98,8 @@ def define(
         results,
         preferred=[buffers[in_place[n]] if n in in_place else None for n in numbers],
     )
+    frame.owned.difference_update(held)
+    frame.close()
     unit.memory.deliver(held, [pointers[in_place.get(n, count + n)] for n in numbers])
     unit.finish(name, scratch, public)
     return unit
@@ -174,7 +176,7 @@ class _Carried:
         """Emit a region in a frame of its own, and keep its results."""
         run_region(frame, region, arguments)
         self.save(frame, region.results, region.results)
-        frame.sweep()
+        frame.close()
 
 
 @lower.register

@@ -13,6 +13,7 @@ from zymase.ir.source_lines import at_line
 from zymase.ir.verify import checked
 from zymase.runtime.backend import Backend, Lowered
 from zymase.runtime.devices import Device, wholly_on
+from zymase.runtime.tiling.blocks import in_blocks
 from zymase.runtime.xla import lowering, rounding
 from zymase.runtime.xla.branches import write_in_first_arms
 from zymase.runtime.xla.calls import with_single_call_sites
@@ -42,7 +43,7 @@ class XLA(Backend):
         if self.optimize:
             passes += [
                 write_in_first_arms,
-                *(tuning.passes() if self._is_cpu else ()),
+                *[in_blocks] * (self._is_cpu and jax.device_count("cpu") == 1),  # Not if sharded.
                 unroll_swaps,
             ]
         passes += [keep_nans] * (self.device is None or (self._is_cpu and LOSES_NAN))

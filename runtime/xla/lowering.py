@@ -13,7 +13,6 @@ from jax import lax
 from zymase.ir import COUNTER, Function, Instruction, Value, compact, ops
 from zymase.runtime.backend import Lowered
 from zymase.runtime.xla import in_place
-from zymase.runtime.xla.cpu.masked_products import masked_product
 from zymase.runtime.xla.primitives.basic import lower
 
 _EMBEDDED_CONSTANT = 4096
@@ -75,8 +74,7 @@ class _Emitter:
                 operands = [read(operand) for operand in step.operands]
                 if not waiting.isdisjoint(step.results):
                     operands = in_place.awaiting(token, step.op, operands)
-                product = masked_product(step, read)
-                results = self._instruction(step, operands, token) if product is None else [product]
+                results = self._instruction(step, operands, token)
             values.update(zip(step.results, results, strict=True))
         return [read(result) for result in function.results]
 

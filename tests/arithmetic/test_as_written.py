@@ -6,7 +6,7 @@ import pytest
 import zymase as zy
 from support.special_values import differences, grid
 
-pytestmark = pytest.mark.filterwarnings("ignore")
+pytestmark = [pytest.mark.filterwarnings("ignore"), pytest.mark.usefixtures("route")]
 RNG = np.random.default_rng(0)
 
 

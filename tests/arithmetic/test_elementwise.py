@@ -6,7 +6,7 @@ import pytest
 import zymase as zy
 from support.special_values import differences, grid
 
-pytestmark = pytest.mark.filterwarnings("ignore")
+pytestmark = [pytest.mark.filterwarnings("ignore"), pytest.mark.usefixtures("route")]
 
 EXACT = (
     "add subtract multiply divide sqrt floor ceil rint trunc floor_divide remainder fmod modf "

@@ -8,6 +8,8 @@ import pytest
 import zymase as zy
 from zymase.ir.interpret import interpret
 
+pytestmark = pytest.mark.usefixtures("route")
+
 N = 12
 
 

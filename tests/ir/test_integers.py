@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 
 from support.ir_tools import tensor
-from zymase.ir import ops
+from zymase.ir import COUNTER, ops
+from zymase.ir.analysis.induction import state_ranges
 from zymase.ir.analysis.integers import Affine, Integers
-from zymase.ir.builder import Builder
+from zymase.ir.builder import Builder, build
 from zymase.ir.interpret import interpret
 from zymase.ir.types import COUNTER
 
@@ -120,3 +121,23 @@ def test_a_long_chain_is_followed_to_its_start():
             x = x + 2
         assert integers.affine(x) == Affine(10_000, {i: 1})
         assert integers.bounds(x) == (10_000, 10_003)
+
+
+@pytest.mark.parametrize(
+    ("step", "goes_on", "expected"),
+    [
+        (-1, lambda j: j > 0, (1, 99)),
+        (2, lambda j: j < 500, (0, 499)),
+        (1, lambda j: j.ne(-5), (0, 2**62)),
+    ],
+)
+def test_a_counter_of_a_while_loop_has_a_range(step, goes_on, expected):
+    def count(n):
+        start = ops.minimum(ops.maximum(n, 0), 99)
+        after = lambda _, j: [goes_on(j + step), j + step]
+        return ops.while_loop(lambda flag, _: [flag], after, [goes_on(start), start])
+
+    op, operands, _, _ = build(count, [COUNTER]).instructions[-1]
+    outer = Integers()
+    ranges = state_ranges(op, operands, outer, outer.inside(op, operands))
+    assert list(ranges.values()) == [expected]

@@ -16,6 +16,8 @@ from zymase.ir.interpret import interpret
 from zymase.ir.pipeline import OPTIMIZED
 from zymase.tracer.inspect.inspection import traced
 
+pytestmark = pytest.mark.usefixtures("route")
+
 
 def forward(f):
     return lambda t: zy.jvp(f, (t,), (1.0,))[1]

@@ -13,6 +13,8 @@ from zymase.runtime.xla.backend import XLA
 from zymase.runtime.xla.quotients import keep_quotients_exact
 from zymase.runtime.xla.swaps import unroll_swaps
 
+pytestmark = pytest.mark.usefixtures("xla")
+
 RNG = np.random.default_rng(0)
 
 

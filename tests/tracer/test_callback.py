@@ -10,6 +10,8 @@ import zymase as zy
 from support.ir_tools import parse_mlir
 from support.plain_numpy import assert_same, like_numpy, raises_at
 
+pytestmark = pytest.mark.usefixtures("route")
+
 X = np.array([0.1, 1 / 3, 2.0])
 
 

@@ -11,6 +11,8 @@ from scipy.special import erf, logsumexp, softmax
 
 import zymase as zy
 
+pytestmark = pytest.mark.usefixtures("route")
+
 rng = np.random.default_rng(0)
 
 # Gravity

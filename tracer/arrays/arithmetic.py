@@ -165,5 +165,6 @@ def _check_no_overflow(ufunc: np.ufunc, numbers: list[TracedArray], result: Trac
         holds, is_step = ops.Abs()(estimate.value) < 2.0**63, False
     else:
         holds = a.ne(-(2**63)) | (b.ne(-1) if ufunc is np.floor_divide else a.eq(0))
-    if (op := check(holds, OverflowError, _OUTGROWN, rare=is_step)) and not is_step:
+    products = [y] * (ufunc is np.multiply)  # A loop can then tell that it stays in range.
+    if (op := check(holds, OverflowError, _OUTGROWN, *products, rare=is_step)) and not is_step:
         current_trace().overflow_checks.add(op)

@@ -1,31 +1,20 @@
-"""The form of a program, and the options, with which XLA runs it fastest on a CPU."""
+"""The options with which XLA runs a program fastest on a CPU."""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
 from typing import Any
 
 import jax
 import numpy as np
 
 from zymase.ir import Function, Instruction, ops
-from zymase.ir.passes.driver import rewrite
 from zymase.runtime.devices import wholly_on
-from zymase.runtime.xla.cpu import products
-from zymase.runtime.xla.cpu.blocks import in_blocks
-from zymase.runtime.xla.cpu.trigonometry import vectorise_waves
 
 _SEPARATE_PRODUCTS = {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"}
 _LARGE_PRODUCT = 1 << 20
 _FUSED_SUM = 4096
 """XLA keeps a sum of fewer elements to itself."""
-
-
-def passes() -> list[Callable[[Function], Function]]:
-    if jax.device_count("cpu") > 1:  # Blocks and merged axes would undo a sharding.
-        return [vectorise_waves]
-    return [in_blocks, functools.partial(rewrite, rules=products.rules), vectorise_waves]
 
 
 def compiler_options(function: Function, device: Any) -> dict[str, str]:

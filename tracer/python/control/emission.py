@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from itertools import compress
 
-from zymase.ir import Array, Binding, Value, Values, ops, types_of
+from zymase.ir import COUNTER, Array, Binding, Function, Value, Values, ops, types_of
 from zymase.ir.analysis.activity import dependent_results
 from zymase.ir.analysis.effects import without_effects
+from zymase.ir.analysis.induction import state_ranges
+from zymase.ir.analysis.integers import Integers, origin
 from zymase.ir.analysis.uses import used_parameters
-from zymase.ir.builder import Closure, build, inline
+from zymase.ir.builder import Closure, build, closure, inline
 from zymase.ir.passes.dead_code import remove_dead_code
 from zymase.tracer.arrays.conversion import known_value
 from zymase.tracer.state.bounds import bounds
@@ -85,6 +87,33 @@ class TracedLoop:
 
         known = self._known(counted)
         return max(int(known[0]), 0) if known and known[0] < _MOST_COUNTED else None
+
+    def may_outgrow(self, checks: Collection[ops.Op]) -> bool:
+        """Whether one of these checks on Python's integers may fail, and unrolling could avoid it.
+
+        Products of the counter of an enclosing rolled loop are for that loop to judge.
+        """
+        scalars = [x for x in self._operands if x.type == COUNTER]
+        is_inner = any(x.binding == Binding.RUN_TIME and origin(x).op is None for x in scalars)
+
+        def fails(function: Function, integers: Integers) -> bool:
+            for op, operands, _, _ in function.instructions:
+                if op in checks:
+                    is_bounded = len(operands) > 1 and (
+                        is_inner or integers.bounds(operands[1])[1] < 2**63 - 1
+                    )
+                    if not is_bounded:
+                        return True
+                elif op.regions:
+                    inner = integers.inside(op, operands)
+                    if isinstance(op, ops.Loop):
+                        for x, limits in state_ranges(op, operands, integers, inner).items():
+                            inner.narrow(x, limits)
+                    if any(fails(region, inner) for region in op.regions):
+                        return True
+            return False
+
+        return fails(closure(lambda: self._while(None, self._operands)).function, Integers())
 
     def _known(self, emit: Step) -> list[Array] | None:
         found = self._ahead(emit, Binding.ON_DEMAND)

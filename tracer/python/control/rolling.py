@@ -399,6 +399,8 @@ class RolledLoop:
         constant = constant and all(x.binding == Binding.CONSTANT for x in late)
         checks = (each.op for each in function.walk() if isinstance(each.op, ops.Check))
         may_overflow = not current_region().trace.overflow_checks.isdisjoint(checks)
+        if may_overflow and self._count is None:
+            may_overflow = self._loop(body).may_outgrow(current_region().trace.overflow_checks)
         few = self._trips is None or self._trips <= _RATHER_PYTHON
         if body.appended and not self._storages:  # A list of numbers is made as quickly in Python.
             are_numbers = all(form.kind is Kind.WEAK for form, _ in self._leaves())

@@ -1,4 +1,4 @@
-"""A guess at which values XLA will keep in memory, once it has fused what it can."""
+"""A guess at which values a back end will keep in memory, once it has fused what it can."""
 
 from __future__ import annotations
 

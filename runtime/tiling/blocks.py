@@ -19,7 +19,7 @@ from zymase.ir.analysis.blocks import (
 from zymase.ir.analysis.liveness import peak_bytes
 from zymase.ir.builder import Environment, build, current_builder, inline, replay
 from zymase.ir.passes.dead_code import remove_dead_code
-from zymase.runtime.xla.cpu.temporaries import temporaries
+from zymase.runtime.tiling.temporaries import temporaries
 
 LARGEST_WHOLE = 30 << 20
 BLOCK_BYTES = 16 << 20

@@ -1,0 +1,128 @@
+"""What the loops of a kernel do, counted as they run: true lengths, and no copies."""
+
+import ctypes
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import zymase as zy
+from zymase.runtime import executable
+from zymase.runtime.native import lanes, unit
+from zymase.tracer.jit import invocation
+
+RNG = np.random.default_rng(0)
+
+
+@pytest.fixture
+def loads(monkeypatch):
+    """A function that runs another as a kernel, and gives its result and how many lanes it loaded."""
+    counter, original = ctypes.c_int64(), lanes.Lanes._load
+
+    def counted(self, *arguments, width):
+        at = self.code.link(ctypes.addressof(counter))
+        self.code.store(self.code.binary("add", self.code.load("i64", at), width), at)
+        return original(self, *arguments, width=width)
+
+    def run(f, *arguments):
+        counter.value = 0
+        return zy.compile(f)(*arguments), counter.value
+
+    monkeypatch.setattr(lanes.Lanes, "_load", counted)
+    monkeypatch.setattr(unit, "WORTH_WAKING", np.inf)
+    monkeypatch.setattr(invocation, "executable_for", executable.Executable)
+    return run
+
+
+def prefix_sum(x, k):
+    return np.sum(np.exp(x[:k]))
+
+
+def prefix_update(x, k):
+    y = np.zeros(len(x))
+    for i in range(100):
+        y[:k] += 0.01 * y[:k][::-1] + x[i]
+    return y[0]
+
+
+def suffix_product(x, k):
+    a = x.reshape(100, -1)
+    return np.sum(a[:, 0] @ a[:, len(a.T) - k :])
+
+
+@pytest.mark.parametrize("f", [prefix_sum, prefix_update, suffix_product])
+def test_a_slice_costs_its_true_length(loads, f):
+    x = RNG.normal(size=200_000)
+    found, count = loads(f, x, np.int64(20))
+    assert_allclose(found, f(x, 20), 1e-12)
+    assert count < len(x) / 4
+
+
+def cholesky(a):
+    factor = np.zeros_like(a)
+    for i in range(len(a)):
+        for j in range(i):
+            factor[i, j] = (a[i, j] - factor[i, :j] @ factor[j, :j]) / factor[j, j]
+        factor[i, i] = np.sqrt(a[i, i] - factor[i, :i] @ factor[i, :i])
+    return factor
+
+
+def crout(a):
+    a = a.copy()
+    for i in range(len(a)):
+        for j in range(i):
+            a[i, j] -= a[i, :j] @ a[:j, j]
+            a[i, j] /= a[j, j]
+        for j in range(i, len(a)):
+            a[i, j] -= a[i, :i] @ a[:i, j]
+    return a
+
+
+def relaxation(a):
+    a = a.copy()
+    for _ in range(10):
+        for i in range(1, len(a) - 1):
+            for j in range(1, len(a) - 1):
+                a[i, j] = np.tanh(a[i - 1, j] * a[i, j - 1] + a[i + 1, j])
+    return a
+
+
+@pytest.mark.parametrize("f", [cholesky, crout, relaxation])
+def test_the_gradient_of_a_nest_loads_a_small_multiple_of_what_it_does(loads, f):
+    root, direction = RNG.normal(size=(2, 60, 60))
+    a = root @ root.T / 60 + np.eye(60)
+    loss = lambda a: np.sum(np.sin(f(a)))
+    gradient, count = loads(zy.grad(loss), a)
+    slope = (loss(a + 1e-6 * direction) - loss(a - 1e-6 * direction)) / 2e-6
+    assert_allclose(np.sum(gradient * direction), slope, 1e-6)
+    assert count < 8 * loads(f, a)[1]
+
+
+def test_swapped_buffers_are_not_copied(loads):
+    def diffuse(u, limit):
+        u, new, steps = u.copy(), u.copy(), 0
+        while steps < limit:
+            new[1:-1] = 0.5 * (u[:-2] + u[2:])
+            u, new, steps = new, u, steps + 1
+        return u
+
+    u = RNG.normal(size=1000)
+    found, count = loads(diffuse, u, np.int64(101))
+    assert_allclose(found, diffuse(u, 101), 0)
+    assert count < 2.1 * 101 * len(u)
+
+
+def test_products_outside_a_recurrence_become_matrix_products():
+    def net(w, u, inputs):
+        h = np.zeros(len(w))
+        for x in inputs:
+            h = np.tanh(w @ h + u @ x)
+        return np.sum(h**2)
+
+    arguments = RNG.normal(size=(16, 16)) / 4, RNG.normal(size=(16, 8)), RNG.normal(size=(40, 8))
+    gradient = zy.grad(net)
+    outside = [each.op.name for each in zy.code_hlo(gradient, *arguments).main.instructions]
+    assert outside.count("stablehlo.dot_general") == 2
+    assert_allclose(
+        gradient(*arguments), zy.compile(gradient, optimize=False)(*arguments), 1e-10, 1e-14
+    )
