@@ -70,7 +70,7 @@ def _dispose(engine: Any, context: Any) -> None:
 
 def _optimize(parsed: Any, machine: Any, level: int) -> None:
     tuning = llvm.create_pipeline_tuning_options(speed_level=max(level, 1))
-    tuning.slp_vectorization = tuning.loop_vectorization = level > 1
+    tuning.loop_vectorization, tuning.slp_vectorization = level > 1, False
     builder = llvm.create_pass_builder(machine, tuning)
     passes = builder.getModulePassManager()
     passes.run(parsed, builder)
