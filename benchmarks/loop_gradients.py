@@ -33,7 +33,7 @@ def in_a_new_process(points, steps):
 
 
 def rows():
-    for points in (100, 1000, 10000):
+    for points in (100, 10000):
         contenders = {
             "zymase": zy.compile(lambda u: zy.grad(loop_kernels.heat_loss)(u, 2000)),
             "jax": jitted(lambda u: jax.grad(loop_ports.heat_loss)(u, 2000)),

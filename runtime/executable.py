@@ -77,7 +77,7 @@ class Executable:
         One result comes bare.
         """
         route = self._kernels.get(()) if self._is_direct else self._programs.get(self._native)
-        return route and route.direct
+        return route.direct if route else None
 
     def sender(self) -> Callable[[Array], Any] | None:
         """What to pass an argument of `direct` through if it rarely changes."""

@@ -67,7 +67,7 @@ class Iota(SingleOp):
 
 
 class Blank(SingleOp):
-    """Room for a tape, whose elements are written before they count. A back end may leave them unset."""
+    """Room for a tape. Its elements are written before they count, so they may be left unset."""
 
     name = "zymase.blank"
     differentiable = False

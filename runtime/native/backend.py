@@ -85,7 +85,7 @@ class _Poll(ops.Effect):
 
 
 @lowering.lower.register
-def _poll(op: _Poll, frame: Frame, operands: Values, results: Values) -> Values:
+def _poll(op: _Poll, frame: Frame, operands: Values, results: Values) -> lowering.Tensors:
     frame.unit.charge(op.work)
     frame.unit.poll()
     return ()

@@ -50,7 +50,7 @@ def _polynomial(x: Expr, series: Sequence[float], low: float, high: float, slack
 
 
 def _pieces(number: Fraction, dtype: DType, spare: int, count: int) -> list[float]:
-    """Floats that add up to `number`. All but the last can be multiplied exactly by `spare` bits."""
+    """Floats that add up to `number`. All but the last leave `spare` bits unused."""
     pieces = []
     for _ in range(count - 1):
         unit = Fraction(2) ** (math.frexp(number)[1] - (np.finfo(dtype).nmant + 1 - spare))

@@ -16,16 +16,7 @@ import numpy as np
 from zymase.ir import TensorType, Value, Values, compact
 from zymase.ir.analysis.integers import Integers
 from zymase.runtime.native import pieces
-from zymase.runtime.native.expressions import (
-    Expr,
-    Known,
-    Load,
-    all_of,
-    length_of,
-    load,
-    substitute,
-    walk,
-)
+from zymase.runtime.native.expressions import Expr, Known, Load, all_of, length_of, load
 from zymase.runtime.native.loops import run_nest
 from zymase.runtime.native.memory import Buffer
 from zymase.runtime.native.nests import (
@@ -38,6 +29,7 @@ from zymase.runtime.native.nests import (
     roots,
     writing,
 )
+from zymase.runtime.native.rewriting import substitute, walk
 from zymase.runtime.native.tensors import (
     FEW,
     Tensor,
@@ -226,7 +218,7 @@ class Frame:
         return list(itertools.islice(found, _MOST_OUTPUTS)) if work else []
 
     def _run(self, nest: Nest, values: Values, preferred: Mapping[Value, Buffer]) -> None:
-        stores, buffers = list(nest.stores), {}
+        stores, buffers = list(nest.stores), dict[Value, Buffer]()
         reads = [*roots(stores), *(part for x in values for part in self[x].parts)]
         loads = [x for x in walk(reads) if type(x.op) is Load]
         for x in values:
@@ -265,8 +257,8 @@ class Frame:
     ) -> Sequence[Store]:
         """Copy beforehand what one step would read after another has overwritten it."""
         targets: defaultdict[Buffer, list[Expr]] = defaultdict(list)
-        for x in stores:
-            targets[x.buffer].append(x.index)
+        for store in stores:
+            targets[store.buffer].append(store.at)
         loads, changes = walk(roots(stores)), {}
         for buffer, at in () if serial else targets.items():
             for x in clashes(loads, buffer, at):
@@ -283,7 +275,7 @@ class Frame:
     def _is_free_for(
         self, buffer: Buffer | None, readers: Collection[Value], share: float = 1
     ) -> bool:
-        """Whether only `readers` need a buffer, once others of less than `share` of it are copied."""
+        """Whether only `readers` need a buffer, once others below a `share` of it are copied."""
         if buffer is None or buffer not in self.owned:
             return False
         others = [x for x in self._readers[buffer] if x not in readers]

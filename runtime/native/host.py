@@ -28,7 +28,7 @@ _BLAS_SIDE = 12
 """BLAS gets a product of this many multiplications, if each of its three sizes is this large."""
 _CALL_WORK = 20_000
 _LOWEST = 4096
-_MEMORY = (ctypes.c_char * (1 << 60)).from_address(_LOWEST)
+_MEMORY: Any = (ctypes.c_char * (1 << 60)).from_address(_LOWEST)
 
 
 def product_sizes(op: ops.DotGeneral, a: Value, b: Value) -> tuple[int, int, int]:
@@ -56,7 +56,7 @@ def takes(op: Op, operands: Values) -> bool:
 def _run(op: Op, layouts: Sequence[tuple[TensorType, Shape]], count: int, table: int) -> None:
     addresses = np.ndarray(len(layouts), np.intp, _MEMORY, table - _LOWEST).tolist()
     arrays: list[Array] = [
-        np.ndarray(x.shape, x.dtype, _MEMORY, address - _LOWEST, strides)  # type: ignore[arg-type]
+        np.ndarray(x.shape, x.dtype, _MEMORY, address - _LOWEST, strides)
         for (x, strides), address in zip(layouts, addresses, strict=True)
     ]
     if op.has_effects:  # The user's function may keep what it is given.

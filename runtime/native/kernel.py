@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import functools
-import math
 import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -168,5 +167,5 @@ def canonical(dtype: np.dtype[Any]) -> np.dtype[Any]:
 def _described(x: TensorType, strides: Shape) -> list[int]:
     words = [id(canonical(x.dtype)), x.ndim]
     for length, stride in zip(x.shape, strides, strict=True):
-        words += [length, stride if length > 1 and math.prod(x.shape) else ANY]
+        words += [length, stride if length > 1 and x.size else ANY]
     return words

@@ -28,7 +28,6 @@ from zymase.runtime.native.expressions import (
     axis,
     node,
     stride_along,
-    walk,
 )
 from zymase.runtime.native.instructions import (
     blend,
@@ -43,6 +42,7 @@ from zymase.runtime.native.instructions import (
     width_of,
 )
 from zymase.runtime.native.memory import Buffer, Memory
+from zymase.runtime.native.rewriting import walk
 from zymase.runtime.native.ufuncs import inner_loop
 
 WIDEST_SHUFFLE = 4
@@ -117,7 +117,7 @@ class Lanes:
             case Sum(offset, factors):
                 return self._sum(offset, list(zip(x.args, factors, strict=True)), width)
             case Load(buffer):
-                y = self._load(buffer, _in_memory(x.dtype), *x.args, width=width)
+                y = self._load(buffer, _in_memory(x.dtype), x.args[0], x.args[1], width=width)
                 return instruction(code, ops.Convert(x.dtype), _in_memory(x.dtype), y)
         args = [self._value(y, width) for y in x.args]
         match x.op:

@@ -15,7 +15,6 @@ from zymase.runtime.native.expressions import (
     Load,
     NonNegative,
     apply,
-    assuming,
     constant,
     length_of,
     load,
@@ -23,10 +22,8 @@ from zymase.runtime.native.expressions import (
     non_negative,
     select,
     stride_along,
-    substitute,
     terms_of,
     truth,
-    walk,
 )
 from zymase.runtime.native.instructions import (
     compare,
@@ -49,6 +46,7 @@ from zymase.runtime.native.nests import (
     simplified,
     writing,
 )
+from zymase.runtime.native.rewriting import assuming, substitute, walk
 from zymase.runtime.native.schedule import Loop, Schedule, add_accumulators, schedule
 from zymase.runtime.native.support.writer import FUEL, THREADS
 from zymase.runtime.native.tensors import indices
@@ -65,7 +63,7 @@ _UNROLLED_STEPS = 8
 
 def run_nest(unit: Unit, nest: Nest) -> None:
     unit.note_loads(walk(roots(nest.stores)))
-    unit.draft.accesses += [Access(x.buffer, x.index) for x in nest.stores]
+    unit.draft.accesses += [Access(x.buffer, x.at) for x in nest.stores]
     _run(unit, nest)
 
 
@@ -94,7 +92,7 @@ def _run(unit: Unit, nest: Nest) -> None:
 
 def _accumulating(unit: Unit, nest: Nest) -> Nest:
     """Store where each reduction starts, and go on from there."""
-    starts = [writing(x.buffer, x.index, x.start, x.guard) for x in nest.stores if x.combine]
+    starts = [writing(x.buffer, x.at, x.start, x.guard) for x in nest.stores if x.combine]
     _run(unit, Nest(starts, nest.kept))
     return nest._replace(stores=[x._replace(start=x.old) if x.combine else x for x in nest.stores])
 
@@ -130,7 +128,7 @@ def _partial_sums(plan: Schedule) -> int:
 
 
 def _share_sum(unit: Unit, nest: Nest, plan: Schedule) -> None:
-    """Each chunk has a sum of its own. The chunks depend on the sizes alone, and so does the result."""
+    """Each chunk has a sum of its own. The sizes alone decide the chunks, and so the bits."""
     loop = plan.reduced[0]
     length, count = length_of(loop.axis), max(_partial_sums(plan), 1)
     span = math.ceil(length / count / loop.step) * loop.step
@@ -209,7 +207,7 @@ class _Emitter:
         )
 
     def _in_bands(self, columns: Loop, lanes: Lanes, stores: Sequence[Store]) -> None:
-        starts = [writing(x.buffer, x.index, x.start, x.guard) for x in stores if x.combine]
+        starts = [writing(x.buffer, x.at, x.start, x.guard) for x in stores if x.combine]
         if starts := [x for x in starts if x.has_effect]:
             for step in self._steps(columns, lanes, starts, False):
                 self._map(*step)
@@ -372,18 +370,18 @@ class _Emitter:
         """Stores that fill each other's gaps are made as one."""
         rows: defaultdict[object, dict[int, tuple[Store, Register]]] = defaultdict(dict)
         for x, y in zip(stores, values, strict=True):
-            lanes.prepare_store(x.index, x.guard)
-            offset = terms_of(x.index)[0]
-            rows[x.buffer, x.guard, x.index - offset][offset] = x, y
+            lanes.prepare_store(x.at, x.guard)
+            offset = terms_of(x.at)[0]
+            rows[x.buffer, x.guard, x.at - offset][offset] = x, y
         for row in rows.values():
             while row:
                 x, first = row[min(row)][0], min(row)
-                stride = abs(stride_along(x.index, lanes.along) or 1) if lanes.along else 1
+                stride = abs(stride_along(x.at, lanes.along) or 1) if lanes.along else 1
                 is_full = stride <= 3 * WIDEST_SHUFFLE and all(
                     first + n in row for n in range(stride)
                 )
                 parts = [row.pop(first + n)[1] for n in range(stride if is_full else 1)]
-                lanes.store(x.buffer, x.value.dtype, x.index, x.guard, *parts)
+                lanes.store(x.buffer, x.value.dtype, x.at, x.guard, *parts)
 
 
 def _identity(store: Store, width: int) -> Register:

@@ -18,18 +18,16 @@ from zymase.runtime.native.expressions import (
     Unset,
     affine,
     apply,
-    assuming,
     constant,
     is_neutral,
     length_of,
     load,
     new_axis,
-    substitute,
     terms_of,
     truth,
-    walk,
 )
 from zymase.runtime.native.memory import Buffer
+from zymase.runtime.native.rewriting import assuming, substitute, walk
 from zymase.runtime.native.tensors import FEW, SEVERAL
 
 _MOST_UNROLLED_NODES = 800
@@ -40,7 +38,7 @@ class Store(NamedTuple):
     """Writes `value` where `guard` holds. A step makes all its loads before any of its stores."""
 
     buffer: Buffer
-    index: Expr
+    at: Expr
     value: Expr
     guard: Expr
     start: Expr
@@ -49,7 +47,7 @@ class Store(NamedTuple):
 
     @property
     def old(self) -> Expr:
-        return load(self.buffer, self.value.dtype, self.index)
+        return load(self.buffer, self.value.dtype, self.at)
 
     @property
     def has_effect(self) -> bool:
@@ -76,7 +74,7 @@ class Nest(NamedTuple):
 
 
 def roots(stores: Iterable[Store]) -> list[Expr]:
-    return [x for store in stores for x in store[1:5]]  # type: ignore[misc]
+    return [x for store in stores for x in store[1:5]]
 
 
 def rewritten(stores: Sequence[Store], change: Callable[[list[Expr]], list[Expr]]) -> list[Store]:
@@ -128,7 +126,7 @@ def _finished(store: Store, values: Sequence[Expr]) -> Store:
     if store.combine is None:
         return store
     total = functools.reduce(functools.partial(apply, store.combine), values, store.start)
-    return writing(store.buffer, store.index, total, store.guard)
+    return writing(store.buffer, store.at, total, store.guard)
 
 
 def _unrolled(nest: Nest, along: Expr) -> Nest:

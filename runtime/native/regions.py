@@ -18,6 +18,7 @@ from zymase.ir import (
 from zymase.ir.analysis.induction import state_ranges
 from zymase.ir.analysis.integers import Integers, Range
 from zymase.ir.analysis.uses import last_uses, selecting_masks
+from zymase.runtime.native import reductions as _registered  # noqa: F401
 from zymase.runtime.native.code import Register, Word
 from zymase.runtime.native.expressions import Expr, Known, affine, node, terms_of
 from zymase.runtime.native.frame import Frame
@@ -255,9 +256,7 @@ def _counted(
         or (None, None) in accesses
     ):
         return
-    if all(
-        _are_apart([x.index for x in accesses if x.buffer is b], counter) for b in state.buffers
-    ):
+    if all(_are_apart([x.at for x in accesses if x.buffer is b], counter) for b in state.buffers):
         del code.lines[marks[0] :]
         unit.cuts = [x for x in unit.cuts if x.start < marks[0]]
         least = math.ceil(WORTH_A_JOB / 2 / (work / likely))
@@ -273,7 +272,7 @@ def _counted(
 
 def _are_apart(indices: Sequence[Expr | None], counter: Expr) -> bool:
     """Whether the elements that one trip touches at these indices are touched by no other."""
-    ends, factors, strides, bases = [], [], set(), set()
+    ends, factors, strides, bases = list[int](), list[int](), set(), set()
     for index in indices:
         if index is None:
             return False

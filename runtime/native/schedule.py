@@ -14,11 +14,11 @@ from zymase.runtime.native.expressions import (
     length_of,
     own_cost,
     stride_along,
-    walk,
 )
 from zymase.runtime.native.lanes import WIDEST_SHUFFLE
 from zymase.runtime.native.llvm import masks_narrow_lanes, vector_bytes
 from zymase.runtime.native.nests import Nest, roots
+from zymase.runtime.native.rewriting import walk
 
 _MOST_LANES = 32
 _ACCUMULATORS = 8
@@ -79,7 +79,7 @@ def _step_cost(nest: Nest, nodes: Sequence[Expr], along: Expr | None, width: int
         return width * (1.5 if nest.size > 1 << 15 else 0.8)
 
     loads = sum(access(x.args[0]) for x in nodes if type(x.op) is Load)
-    stores = sum(2 * access(x.index) for x in nest.stores if not x.combine)
+    stores = sum(2 * access(x.at) for x in nest.stores if not x.combine)
     return loads + stores + 0.4 * sum(own_cost(x) for x in nodes if type(x.op) is not Load) + 0.5
 
 
@@ -114,7 +114,10 @@ def schedule(nest: Nest) -> Schedule:
         (_cost(nest, nodes, *choice), n, choice) for n, choice in enumerate([*choices, (None, 1)])
     )
     kept, reduced = (
-        [Loop(x, *[width if x is along else 1] * 2) for x in sorted(axes, key=lambda x: x is along)]
+        [
+            Loop(x, width, width) if x is along else Loop(x)
+            for x in sorted(axes, key=lambda x: x is along)
+        ]
         for axes in (nest.kept, nest.reduced)
     )
     plan = Schedule(kept, reduced, work)
@@ -131,9 +134,9 @@ def schedule(nest: Nest) -> Schedule:
 
 def _is_maskable(nest: Nest, nodes: Sequence[Expr], along: Expr) -> bool:
     """Whether masks would not turn into a branch for each lane, or are needed for many steps."""
-    stores = [x for x in nest.stores if along in x.index.axes]
+    stores = [x for x in nest.stores if along in x.at.axes]
     loads = [x for x in nodes if type(x.op) is Load and along in x.axes]
-    strides = [stride_along(x.index, along) or 0 for x in stores]
+    strides = [stride_along(x.at, along) or 0 for x in stores]
     is_dense = all(abs(n) <= len(stores) for n in strides)
     is_shifted = any(type(y.op) is Known for y in walk(x.args[1] for x in loads))
     return (

@@ -26,11 +26,10 @@ from zymase.runtime.native.expressions import (
     constant,
     load,
     pick,
-    substitute,
     terms_of,
-    walk,
 )
 from zymase.runtime.native.memory import Buffer
+from zymase.runtime.native.rewriting import substitute, walk
 from zymase.runtime.native.ufuncs import dtype_of
 
 FEW = 4

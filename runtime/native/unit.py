@@ -13,17 +13,10 @@ from zymase.ir import Function, ops
 from zymase.ir.passes.status import Failures
 from zymase.runtime.native import pieces, support
 from zymase.runtime.native.code import Code, Module, Register, Word
-from zymase.runtime.native.expressions import (
-    Expr,
-    Known,
-    Load,
-    convert,
-    node,
-    own_cost,
-    walk,
-)
+from zymase.runtime.native.expressions import Expr, Known, Load, convert, node, own_cost
 from zymase.runtime.native.lanes import Lanes
 from zymase.runtime.native.memory import ALIGNMENT, Buffer, Memory
+from zymase.runtime.native.rewriting import walk
 from zymase.runtime.native.support.writer import FAILED, FUEL, OK, THREADS, Context, raised
 
 WORTH_A_JOB = 12_000
@@ -44,7 +37,7 @@ _RAISED = ops.host.Raise(BaseException, "", _claim)
 class Access(NamedTuple):
     buffer: Buffer | None
     """None for a call into Python, which may touch anything."""
-    index: Expr | None
+    at: Expr | None
 
 
 @dataclass
@@ -70,7 +63,7 @@ class Unit:
     def __init__(self, draft: Draft, parameters: Sequence[str], outer: Unit | None = None) -> None:
         self.draft = draft
         self.code = code = Code(draft.module, ["ptr", *parameters])
-        self.memory: Memory = Memory(code, outer and outer.memory)
+        self.memory: Memory = Memory(code, outer.memory if outer else None)
         self.context, *self.parameters = code.parameters
         self.constants: dict[object, Buffer] = {}
         self.scratch_bytes = 0

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from support.ir_tools import tensor
-from zymase.ir import COUNTER, ops
+from zymase.ir import ops
 from zymase.ir.analysis.induction import state_ranges
 from zymase.ir.analysis.integers import Affine, Integers
 from zymase.ir.builder import Builder, build

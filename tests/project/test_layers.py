@@ -18,8 +18,9 @@ LAYERS = """
     tracer.private tracer.user_code tracer.rewrite tracer.objects tracer.state tracer.arrays
     tracer.python tracer.callees tracer.library tracer.program
 
-    runtime.private runtime.process runtime.stages runtime.backend runtime.devices runtime.tiling
-    runtime.xla runtime.jitted runtime.native runtime.executable runtime.mlir runtime.jax runtime.opt
+    runtime.private runtime.process runtime.stages runtime.backend runtime.devices
+    runtime.tiling runtime.xla runtime.jitted runtime.native
+    runtime.executable runtime.mlir runtime.jax runtime.opt
 
     tracer.jit tracer.derivatives tracer.extending tracer.inspect tracer.interop
 """.split()

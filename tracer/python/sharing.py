@@ -48,7 +48,7 @@ class _Freedom(enum.IntEnum):
 class Helper:
     """What is known of one function's calls on arrays of some shapes.
 
-    It carries over into a second trace. Each level of a recursion on ever smaller arrays has its own.
+    It carries over into a second trace. Each level of a recursion on smaller arrays has one.
     """
 
     code: types.CodeType

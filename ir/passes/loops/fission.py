@@ -29,7 +29,7 @@ def _trips(op: ops.For, count: Value) -> int:
 
 
 def _replacing(body: Function, arguments: Values, old: Value, new: Value | None) -> list[Value]:
-    """Inline `body` with `new` for `old`. None stands for the other term of the sum that reads it."""
+    """Inline `body` with `new` for `old`. With None, the sum that reads `old` leaves it out."""
 
     def visit(instruction: Instruction, operands: list[Value]) -> Values | None:
         if new is None and old in instruction.operands:
@@ -40,7 +40,7 @@ def _replacing(body: Function, arguments: Values, old: Value, new: Value | None)
 
 
 def _independent_product(op: ops.For, trips: int) -> Function | None:
-    """What computes a product of a fixed matrix with something that does not depend on the state."""
+    """What computes a product of a fixed matrix that does not depend on the state."""
     body, numbers = op.body, range(len(op.body.parameters))
     carried = dependents(body, [0 < n <= op.state_size for n in numbers], smooth=False)
     moving = dependents(body, [n == 0 for n in numbers], smooth=False)
@@ -76,7 +76,7 @@ def hoist_products(op: ops.For, count: Value, *operands: Value) -> Values | None
 
 
 def _outer_term(uses: Uses, total: Value, result: Value) -> tuple[Value, Value, Value] | None:
-    """In a running sum that nothing else reads: a term that is an outer product, and its factors."""
+    """In a running sum that nothing else reads: an outer product, and its factors."""
     found = None
     while total is not result:
         reader = uses.only_reader(total)

@@ -86,10 +86,9 @@ def _call(code: Writer, header: Register, arrays: Register) -> Register:
     gap = code.binary("and", code.binary("sub", 0, code.cast("ptrtoint", end, "i64")), 63)
     code.store(code.at(end, gap, "i8"), last)
     with _with_team(code, header, lingers=True):
-        result = code.call(
-            "i32", code.get(header, Header.ENTRY, "ptr"), code.context(status, header), table
-        )
-    return result
+        entry = code.get(header, Header.ENTRY, "ptr")
+        result = code.call("i32", entry, code.context(status, header), table)
+    return result  # noqa: RET504
 
 
 @defined("i32 ptr ptr")
@@ -97,7 +96,8 @@ def _call_if_staffed(code: Writer, header: Register, arrays: Register) -> Regist
     result = code.variable(Register("i32", str(SHORT_HANDED)))
     with _with_team(code, header, lingers=True):
         hired = [code.read(code.team(Team.HIRED, n)) for n in range(1, THREADS)]
-        with code.when(code.compare("ne", functools.reduce(code.least, hired, word(1)), 0)):
+        every = functools.reduce(functools.partial(code.binary, "and"), hired, word(1))
+        with code.when(code.compare("ne", every, 0)):
             code.store(code.own("i32", "call", header, arrays), result)
     return code.load("i32", result)
 
@@ -119,13 +119,15 @@ def _api_slot(name: str) -> int:
 def _answer_query(code: Writer, frame: Register) -> None:
     """XLA first calls a handler to ask which version of the interface it was built for."""
     extension = code.get(frame, 1, "ptr")
-    with code.when(code.compare("ne", extension, NULL)):
-        with code.when(code.compare("eq", code.get(extension, 1, "i32"), 1)):
-            metadata = code.get(extension, 3, "ptr")
-            major, minor = map(int, re.findall(r"#define XLA_FFI_API_M(?:AJ|IN)OR (\d+)", _c_api()))
-            for n, x in enumerate([24, NULL, major | minor << 32, OK], 1):
-                code.store(x, code.at(metadata, n))
-            code.leave(NULL)
+    major, minor = map(int, re.findall(r"#define XLA_FFI_API_M(?:AJ|IN)OR (\d+)", _c_api()))
+    with (
+        code.when(code.compare("ne", extension, NULL)),
+        code.when(code.compare("eq", code.get(extension, 1, "i32"), 1)),
+    ):
+        version: list[Word] = [24, NULL, major | minor << 32, OK]
+        for n, x in enumerate(version, 1):
+            code.store(x, code.at(code.get(extension, 3, "ptr"), n))
+        code.leave(NULL)
 
 
 def _data(code: Writer, frame: Register, is_result: bool, number: Word) -> Register:
@@ -147,7 +149,7 @@ def _hire(code: Writer, frame: Register) -> Register:
         code.count(1, THREADS) as member,
         code.when(code.compare("eq", code.update("xchg", code.team(Team.HIRED, member), 1), 0)),
     ):
-        request = [40, NULL, code.get(frame, 3), Register("ptr", "@help"), member]
+        request: list[Word] = [40, NULL, code.get(frame, 3), Register("ptr", "@help"), member]
         error = code.call("ptr", schedule, code.table(request))
         with code.when(code.compare("ne", error, NULL)):  # There is no pool, so never ask again.
             code.call("void", destroy, code.table([24, NULL, error]))

@@ -16,7 +16,7 @@ RNG = np.random.default_rng(0)
 
 @pytest.fixture
 def loads(monkeypatch):
-    """A function that runs another as a kernel, and gives its result and how many lanes it loaded."""
+    """Runs a function as a kernel, and gives its result and how many lanes it loaded."""
     counter, original = ctypes.c_int64(), lanes.Lanes._load
 
     def counted(self, *arguments, width):

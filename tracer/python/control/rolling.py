@@ -150,11 +150,14 @@ class RolledLoop:
             trace.instruction_count = emitted
         raise refusal("what this loop changes differs from trip to trip, so it cannot be compiled")
 
+    def _held(self) -> list[Storage | None]:
+        return [x.storage if aliases.is_array(x) else None for x in self._entries]
+
     def _remember_in(self, memory: loop_memory.Memory) -> None:
         carried = [self._carried.get(each.identity) for each in self._variables]
         memory.forms = {n: x.head for n, x in enumerate(carried) if x and n and _is_plain(x.head)}
         written = [x.owner for x in self._storages.values()]
-        held = [x.storage if aliases.is_array(x) else None for x in self._entries]
+        held = self._held()
         memory.storages = [held.index(x) if x in held else x for x in written]
 
     def _guess_from(self, memory: loop_memory.Memory) -> None:
@@ -165,12 +168,7 @@ class RolledLoop:
             if n < len(self._entries) and joiner.widen(form, self._entries[n]) is form:
                 self._guessed.append(self._carry(self._variables[n], self._entries[n], form))
         for known in memory.storages:
-            x = (
-                self._entries[known]
-                if isinstance(known, int) and known < len(self._entries)
-                else None
-            )
-            storage = x.storage if aliases.is_array(x) else known
+            storage = dict(enumerate(self._held())).get(known) if isinstance(known, int) else known
             if isinstance(storage, Storage) and is_visible(storage.held):
                 self._storages[Contents(storage).identity] = Contents(storage)
 
