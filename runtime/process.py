@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 import atexit
+import functools
 import os
 import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
+from typing import ParamSpec, TypeVar
 
 from zymase.ir import ZymaseError
 from zymase.runtime import private
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 forked: list[bool] = []
 """Not empty in a process that was forked after XLA had started. Its threads did not come along."""
@@ -63,3 +68,15 @@ def _wait_for_xla() -> None:
 
 if sys.platform != "win32":
     os.register_at_fork(after_in_child=_after_fork)
+
+
+def once(make: Callable[P, T]) -> Callable[P, T]:
+    """Like `functools.cache`, but threads that race get one and the same result."""
+    cached, lock = functools.cache(make), threading.RLock()
+
+    @functools.wraps(make)
+    def locked(*arguments: P.args, **options: P.kwargs) -> T:
+        with lock:
+            return cached(*arguments, **options)  # type: ignore[arg-type]
+
+    return locked

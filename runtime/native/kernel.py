@@ -23,7 +23,7 @@ from zymase.runtime.native.support.writer import ANY, FUEL, MISFIT, SHORT_HANDED
 from zymase.runtime.native.tapes import share_tapes
 from zymase.runtime.native.tensors import row_major
 from zymase.runtime.native.unit import Draft, Unit
-from zymase.runtime.process import forked
+from zymase.runtime.process import forked, once
 from zymase.runtime.tiling import blocks
 
 _KEPT_SCRATCH = 1 << 29
@@ -36,7 +36,7 @@ class Misfit(Exception):
     """An argument is not an ndarray with the dtype, shape and strides that the kernel is for."""
 
 
-@functools.cache
+@once
 def ffi_target(handler: str) -> str:
     name = f"zymase_{handler}"
     jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(support.address(handler)), platform="cpu")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import functools
 import threading
 import weakref
 from typing import Any
@@ -12,11 +11,12 @@ import llvmlite.binding as llvm
 from llvmlite.binding.newpassmanagers import NewPassManager
 
 from zymase.runtime.native.code import Module
+from zymase.runtime.process import once
 
 _lock = threading.RLock()
 
 
-@functools.cache
+@once
 def _host() -> tuple[Any, str, Any]:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()

@@ -13,9 +13,10 @@ import functools
 from zymase.runtime.native import llvm
 from zymase.runtime.native.code import Code, Register
 from zymase.runtime.native.support import calls, entries, team, writer  # noqa: F401
+from zymase.runtime.process import once
 
 
-@functools.cache
+@once
 def _library() -> llvm.MachineCode:
     library = llvm.MachineCode(writer.module(), level=0)
     ctypes.CFUNCTYPE(None)(library.address("start"))()

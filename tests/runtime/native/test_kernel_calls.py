@@ -4,7 +4,6 @@ import gc
 import signal
 import subprocess
 import sys
-import textwrap
 import tracemalloc
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -216,7 +215,7 @@ for f in map(zy.compile, (scalar, in_threads, around_xla, counted)):
 
 
 def test_ctrl_c_stops_any_loop_and_leaves_the_arguments_alone(tmp_path):
-    (script := tmp_path / "endless.py").write_text(textwrap.dedent(INTERRUPTED))
+    (script := tmp_path / "endless.py").write_text(INTERRUPTED)
     done = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=120)
     assert done.stdout.split() == ["True"] * 8, done.stderr
 
@@ -236,3 +235,21 @@ def test_a_signal_whose_handler_returns_does_not_stop_a_loop():
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, before)
+
+
+FIRST_CALLS = """
+from concurrent.futures import ThreadPoolExecutor
+import numpy as np, zymase as zy
+
+def work(n):
+    f = zy.compile(lambda x: np.sum(np.sort(np.exp(x))))
+    return {float(f(np.zeros(n * 100_000))) for _ in range(20)}
+
+print(list(ThreadPoolExecutor(4).map(work, range(1, 5))))
+"""
+
+
+def test_several_threads_can_make_the_first_calls_of_a_process(tmp_path):
+    (script := tmp_path / "race.py").write_text(FIRST_CALLS)
+    done = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=120)
+    assert done.stdout.strip() == str([{n * 1e5} for n in range(1, 5)]), done.stderr
