@@ -8,7 +8,6 @@ vector of float64, as in `ir.passes.status`: the number of a check, followed by 
 from __future__ import annotations
 
 import ctypes
-import functools
 
 from zymase.runtime.native import llvm
 from zymase.runtime.native.code import Code, Register

@@ -126,3 +126,39 @@ def test_products_outside_a_recurrence_become_matrix_products():
     assert_allclose(
         gradient(*arguments), zy.compile(gradient, optimize=False)(*arguments), 1e-10, 1e-14
     )
+
+
+def multiples(m):
+    m = m.copy()
+    for i in range(1, len(m)):
+        m[i::i] += m[::i].sum() * 1e-6
+    return m
+
+
+@pytest.mark.parametrize("shape", [(2000,), (2000, 3)])
+def test_a_slice_with_a_run_time_step_costs_its_true_length(loads, shape):
+    m = RNG.normal(size=shape)
+    found, count = loads(multiples, m)
+    assert_allclose(found, multiples(m), 1e-10)
+    assert count < 50 * m.size
+
+
+def blocks(a, b, starts, sizes):
+    total = 0.0
+    for i in range(len(sizes)):
+        rows = slice(starts[i], starts[i] + sizes[i])
+        block = a[rows, rows]
+        total += np.linalg.det(block) + np.linalg.slogdet(block)[1] + np.linalg.inv(block).sum()
+        total += np.linalg.solve(block, b[rows]).sum() + np.linalg.cholesky(block).sum()
+    return total
+
+
+def test_a_block_of_run_time_size_is_factorised_in_a_window_that_fits():
+    root, b = RNG.normal(size=(80, 80)), RNG.normal(size=(80, 2))
+    a, f = root @ root.T / 800 + np.eye(80), zy.compile(blocks)
+    for start, size in [(0, 1), (3, 8), (75, 5), (60, 9), (56, 24), (20, 25), (7, 54), (0, 80)]:
+        arguments = a, b, np.array([start]), np.array([size])
+        assert_allclose(f(*arguments), blocks(*arguments), 1e-11)
+    a[4] = 0
+    with pytest.raises(np.linalg.LinAlgError):
+        f(a, b, np.array([3]), np.array([5]))

@@ -102,7 +102,7 @@ def sparse_axis(extents: Extents) -> int | None:
 def over_chunks(run: Extent | None, ndim: int, step: Step, state: Values) -> list[Value]:
     """`step(chunk, *state)` gives the next state, from tensors of up to `ndim` axes."""
     assert isinstance(run, Run)
-    home, width = current_builder(), 1 if ndim == 1 else _WIDE_CHUNK
+    home, width = current_builder(), 1 if ndim == 1 or run.step.constant is None else _WIDE_CHUNK
     count = run.length
     if width > 1:
         count = (ops.minimum(run.end, run.size) - run.first + (width - 1)) / width

@@ -54,7 +54,7 @@ class Run:
     usual: int | None = None
     """The length of a window that only an end of its array could cut short."""
     sparse: bool = False
-    """Whether both limits come from data, so that most lanes are probably dead."""
+    """Whether the step or both limits come from data, so that most lanes are probably dead."""
 
     @property
     def operands(self) -> list[Value]:

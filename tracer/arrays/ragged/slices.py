@@ -39,7 +39,7 @@ def sliced(extent: Extent, entry: slice) -> tuple[Span, Extent | None]:
         first,
         step,
         _usual(extent, start, stop, step, backwards),
-        _is_data(start) and _is_data(stop),
+        step.constant is None or (_is_data(start) and _is_data(stop)),
     )
     source = extent.mirrored() if backwards else extent
     span, part = Span(0, extent.size), source.part(ranks)

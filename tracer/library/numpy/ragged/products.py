@@ -11,13 +11,15 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from zymase.ir import Value, Values, ops
 from zymase.ir.ops.matrices import identity_like
 from zymase.tracer.arrays import conversion
-from zymase.tracer.arrays.array import TracedArray
+from zymase.tracer.arrays.array import Kind, TracedArray
 from zymase.tracer.arrays.ragged import chunks
 from zymase.tracer.arrays.ragged.alignment import Mismatch, conformed
 from zymase.tracer.arrays.ragged.array import RaggedArray, handles, lifted, ragged
-from zymase.tracer.arrays.ragged.extents import Extent
+from zymase.tracer.arrays.ragged.extents import ZERO, Extent, Run
+from zymase.tracer.python.control.branches import choose
 
 _NOT_ALIGNED = Mismatch(ValueError, "shapes not aligned: the lengths {} and {} differ")
+_SMALL_WINDOWS = 8, 24
 _NOT_SQUARE = Mismatch(np.linalg.LinAlgError, "the array must be square, not {} by {}")
 
 
@@ -154,6 +156,33 @@ def _completed(matrix: RaggedArray) -> TracedArray:
     return TracedArray(square.filled(identity_like(square.value)))
 
 
+def _on_window(function: Any, extent: Extent | None, matrix: TracedArray, *right: Value) -> Any:
+    """`function(matrix, *right)`, on the smallest of a few windows that holds the live block."""
+    size = len(matrix)
+
+    def within(width: int) -> Any:
+        assert isinstance(extent, Run)
+        start = ops.minimum(extent.first, size - width)
+        corner, side = [start, start], [start, *[ZERO] * (right[0].ndim - 1)] if right else []
+        parts = [ops.DynamicSlice((width, width))(matrix.value, *corner)]
+        parts += [ops.DynamicSlice((width, *x.shape[1:]))(x, *side) for x in right]
+        found = function(*map(TracedArray, parts))
+        if isinstance(found, TracedArray) and found.ndim:
+            room = ops.zeros(found.type.with_shape((right or [matrix])[0].shape))
+            return TracedArray(ops.DynamicUpdateSlice()(room, found.value, *(side or corner)))
+        return found
+
+    def from_width(widths: list[int]) -> Any:
+        if not widths or not isinstance(extent, Run):
+            return function(matrix, *map(TracedArray, right))
+        fits = TracedArray(extent.end - extent.first <= widths[0], Kind.WEAK)
+        return choose(fits, lambda: within(widths[0]), lambda: from_width(widths[1:]))
+
+    larger = {int(size / 1.5**n) for n in range(1, size.bit_length() * 2)}
+    widths = [*_SMALL_WINDOWS, *sorted(n for n in larger if n > 2 * _SMALL_WINDOWS[-1])]
+    return from_width(widths if size > 2 * _SMALL_WINDOWS[-1] else [])
+
+
 @handles(np.linalg.solve)
 def solve(function: Any, a: Any, b: Any) -> Any:
     matrix, right = lifted(a), lifted(b)
@@ -161,13 +190,13 @@ def solve(function: Any, a: Any, b: Any) -> Any:
         return NotImplemented
     system = _completed(matrix)
     right = conformed(right, 0, matrix.extents[0], len(system), _NOT_ALIGNED)
-    return ragged(function(system, TracedArray(right.filled(0))), right.extents)
+    return ragged(_on_window(function, matrix.extents[0], system, right.filled(0)), right.extents)
 
 
 @handles(np.linalg.inv, np.linalg.cholesky, np.linalg.det, np.linalg.slogdet)
 def of_square_matrix(function: Any, a: Any) -> Any:
     if a.ndim != 2:
         return NotImplemented
-    found = function(_completed(a))
+    found = _on_window(function, a.extents[0], _completed(a))
     is_matrix = function in (np.linalg.inv, np.linalg.cholesky)
     return ragged(found, (a.extents[0],) * 2) if is_matrix else found
