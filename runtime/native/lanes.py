@@ -134,6 +134,13 @@ class Lanes:
                 return self._rarely(*args)
             case ops.Select() if x.dtype.kind == "f" and args[0].name in code.module.erratic:
                 return blend(code, *args)
+            case ops.Convert() if width == 1 and x.dtype == INDEX and x.args[0].dtype.kind == "f":
+                fits, plain = (
+                    self.first(abs(x.args[0]) < 2.0**63),
+                    code.cast("fptosi", args[0], "i64"),
+                )
+                saturated = instruction(code, x.op, x.args[0].dtype, *args)
+                return self._rarely(instruction(code, ops.Not(), BOOL, fits), saturated, plain)
             case Routine() as op:
                 return self._routine(op, x, args, width)
             case op if type(op) in FUNCTIONS:

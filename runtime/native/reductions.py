@@ -8,14 +8,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from zymase.ir import BOOL, TensorType, Value, Values, ops, other_axes
+from zymase.ir import BOOL, COUNTER, TensorType, Value, Values, ops, other_axes
 from zymase.ir.ops.convolution import Convolution
 from zymase.runtime.native import host
 from zymase.runtime.native.elements import compute
 from zymase.runtime.native.expressions import (
+    Expr,
     Load,
     NonNegative,
     constant,
+    convert,
     length_of,
     truth,
 )
@@ -186,6 +188,18 @@ def _running_sum(op: ops.CumulativeSum, frame: Frame, operands: Values, results:
     return [in_memory(buffer, x.type)]
 
 
+def _is_plain_index(frame: Frame, operands: Values) -> list[Expr]:
+    """For a check that `-n <= i < n`: a quicker test, after which `i` needs no wrapping either."""
+    match operands:
+        case Value(
+            ops.And(), [Value(ops.Compare("GE"), [a, low]), Value(ops.Compare("LT"), [b, high])]
+        ), i:
+            is_known = low.splat is not None and high.splat is not None
+            if a is b is i and i.type == COUNTER and is_known and low.splat <= 0 <= high.splat:
+                return [convert(frame.scalar(i), np.dtype(np.uint64)) < high.splat]
+    return []
+
+
 @lower.register
 def _check(op: ops.Check, frame: Frame, operands: Values, results: Values) -> Tensors:
     """A whole array is tested with vectors. Only then is the first failure looked for."""
@@ -199,10 +213,9 @@ def _check(op: ops.Check, frame: Frame, operands: Values, results: Values) -> Te
         _reduction(frame, scalar, frame[holds], range(holds.ndim), ops.And()).parts
     )
     if not passes.value:
-        with (
-            unit.code.when(unit.lanes().first(~passes), likely=False),
-            contextlib.ExitStack() as loops,
-        ):
+        with contextlib.ExitStack() as loops:
+            for test in (*_is_plain_index(frame, operands), passes):
+                loops.enter_context(unit.code.when(unit.lanes().first(~test), likely=False))
             lanes = unit.lanes()
             for along in long_axes(holds.shape):
                 lanes = lanes.at(
