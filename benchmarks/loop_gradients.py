@@ -1,11 +1,10 @@
-"""Reverse mode through a long loop of in-place updates: time, and peak memory."""
+"""Reverse mode through a long loop of in-place updates: its peak memory."""
 
-import jax
 import numpy as np
 
 import zymase as zy
-from benchmarks import loop_kernels, loop_ports
-from benchmarks.harness import Row, alone, compare, jitted, peak_megabytes, selected, timed
+from benchmarks import loop_kernels
+from benchmarks.harness import Row, alone, peak_megabytes, selected, timed
 
 
 def initial(points):
@@ -33,12 +32,5 @@ def in_a_new_process(points, steps):
 
 
 def rows():
-    for points in (100, 10000):
-        contenders = {
-            "zymase": zy.compile(lambda u: zy.grad(loop_kernels.heat_loss)(u, 2000)),
-            "jax": jitted(lambda u: jax.grad(loop_ports.heat_loss)(u, 2000)),
-        }
-        name = f"heat equation gradient, {points:,} points, 2,000 steps"
-        yield compare(name, contenders, initial(points))
     for steps in (10_000, 100_000):
         yield in_a_new_process(10_000, steps)
