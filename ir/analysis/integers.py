@@ -24,7 +24,7 @@ from zymase.ir.constants import index_constant
 Range: TypeAlias = tuple[int, int]
 """The least and the greatest value, both included."""
 
-_MOST_TRIPS = 2**56
+MOST_TRIPS = 2**56
 """No loop gets this far, so adding a small number to a loop counter does not wrap."""
 _MOST_TERMS = 16
 _MOST_SPLITS = 6
@@ -106,7 +106,7 @@ class Integers:
     def declare_counter(self, trip: Value, count: Affine) -> None:
         """Record that `trip` counts from zero, in a loop of at most `count` trips."""
         self.declare(trip, Affine(0), count - 1)
-        self.narrow(trip, (0, _MOST_TRIPS))
+        self.narrow(trip, (0, MOST_TRIPS))
 
     def assume(self, condition: Value) -> None:
         """Narrow the ranges of what `condition` compares, given that it is true everywhere."""
@@ -142,7 +142,7 @@ class Integers:
                     inner.narrow(parameter, fact.range)
         if isinstance(op, ops.For):
             inner.declare_counter(op.body.parameters[0], self._fact(operands[0]).above)
-            inner.narrow(op.body.parameters[0], (0, (op.bound or _MOST_TRIPS) - 1))
+            inner.narrow(op.body.parameters[0], (0, (op.bound or MOST_TRIPS) - 1))
         return inner
 
     def narrow(self, value: Value, limits: Range) -> None:

@@ -13,8 +13,8 @@ from zymase.runtime.native.kernel import Kernel, Misfit, canonical
 from zymase.runtime.stages import Stopwatch
 
 _WORTH_A_LAYOUT = 1 << 17
-_MOST_LAYOUTS = 8
 """An argument of this many bytes that is not in row order gets a kernel for its strides."""
+_MOST_LAYOUTS = 8
 
 
 class Direct:
@@ -66,11 +66,7 @@ class Direct:
             raise
         if self.direct is None and not self._writes:
             self.direct = self._quickly(kernel, watch)
-        return (
-            [arguments[in_place[n]] if n in in_place else y for n, y in enumerate(results)]
-            if in_place
-            else results
-        )
+        return [arguments[in_place[n]] if n in in_place else y for n, y in enumerate(results)]
 
     def _quickly(self, kernel: Kernel, watch: Stopwatch) -> Callable[..., Any]:
         """Generated, since a loop over the arguments would take as long as a small kernel does."""

@@ -16,7 +16,7 @@ from zymase.ir import (
     real_dtype,
 )
 from zymase.ir.analysis.induction import state_ranges
-from zymase.ir.analysis.integers import Integers, Range
+from zymase.ir.analysis.integers import MOST_TRIPS, Integers, Range
 from zymase.ir.analysis.uses import last_uses, selecting_masks
 from zymase.runtime.native import reductions as _registered  # noqa: F401
 from zymase.runtime.native.code import Register, Word
@@ -32,7 +32,6 @@ from zymase.runtime.native.unit import WORTH_A_JOB, Access, Draft, Unit
 
 _LIKELY_TRIPS = 24
 """A guess for a loop whose count is known only at run time."""
-_MOST_TRIPS = 2**56
 
 
 def run_region(frame: Frame, function: Function, arguments: Tensors) -> None:
@@ -227,7 +226,7 @@ def _loop(op: ops.Loop, frame: Frame, operands: Values, results: Values) -> Tens
             trip(unit)
     else:
         assert isinstance(op, ops.For) and count is not None
-        most = min(op.bound or _MOST_TRIPS, count.limits[1], frame.integers.bounds(operands[0])[1])
+        most = min(op.bound or MOST_TRIPS, count.limits[1], frame.integers.bounds(operands[0])[1])
         if most > 0:
             _counted(unit, count, most, state, trip)
     frame.adopt(state.buffers)

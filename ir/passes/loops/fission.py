@@ -39,8 +39,8 @@ def _replacing(body: Function, arguments: Values, old: Value, new: Value | None)
     return inline(body, arguments, visit)
 
 
-def _independent_product(op: ops.For, trips: int) -> Function | None:
-    """What computes a product of a fixed matrix that does not depend on the state."""
+def _independent_product(op: ops.For, trips: int) -> tuple[Value, Function] | None:
+    """A product of a fixed matrix that does not depend on the state, and what computes it."""
     body, numbers = op.body, range(len(op.body.parameters))
     carried = dependents(body, [0 < n <= op.state_size for n in numbers], smooth=False)
     moving = dependents(body, [n == 0 for n in numbers], smooth=False)
@@ -48,11 +48,10 @@ def _independent_product(op: ops.For, trips: int) -> Function | None:
         if isinstance(each, ops.DotGeneral) and (y := results[0]) not in carried:
             fixed = [x for x in factors if x not in moving]
             if len(fixed) == 1 and _SHORTEST_SIDE <= y.size <= _MOST_STACKED // trips:
-                alone = body.returning([y])
-                needed = remove_dead_code(without_effects(alone))
+                needed = remove_dead_code(without_effects(body.returning([y])))
                 is_plain = not needed.has_effects and not needed.contains(ops.RegionOp)
                 if is_plain and fixed[0].size >= _SHORTEST_SIDE * y.size:
-                    return alone
+                    return y, needed
     return None
 
 
@@ -61,9 +60,9 @@ def hoist_products(op: ops.For, count: Value, *operands: Value) -> Values | None
     trips, size = _trips(op, count), op.state_size
     if trips < _FEWEST_TRIPS or size == 0 or not op.body.contains(ops.DotGeneral):
         return None
-    if (alone := _independent_product(op, trips)) is None:
+    if (found := _independent_product(op, trips)) is None:
         return None
-    (y,), needed = alone.results, remove_dead_code(without_effects(alone))
+    y, needed = found
     mapped = [True, *[False] * len(operands)]
     if widest_batch(needed, mapped) < trips:
         return None
