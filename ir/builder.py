@@ -74,6 +74,11 @@ class Builder(Scope):
     def locate(self) -> Location | None:
         return self.location
 
+    @property
+    def instructions(self) -> Sequence[Instruction]:
+        """Those that have been emitted so far."""
+        return self._instructions
+
     def parameter(self, type: TensorType, binding: Binding = Binding.RUN_TIME) -> Value:
         value = Value(type, self, binding)
         self._parameters.append(value)

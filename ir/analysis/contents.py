@@ -6,7 +6,8 @@ This works on values that are still being traced, and so belong to no function y
 from __future__ import annotations
 
 from collections import OrderedDict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -25,7 +26,8 @@ def _source(value: Value) -> Value | None:
     return value.builder.sources.get(value) if value.builder else None
 
 
-def _needs(value: Value) -> tuple[Value, ...]:
+def needs(value: Value) -> tuple[Value, ...]:
+    """The values that this one is computed from."""
     return value.operands if (source := _source(value)) is None else (source,)
 
 
@@ -51,8 +53,16 @@ class Computed(dict[Value, Array]):
                 del self[oldest]
 
 
+def _run(value: Value, arrays: Sequence[Array]) -> Any:
+    assert value.op is not None
+    return value.op.run(*arrays)[value.index]
+
+
 def contents(
-    value: Value, read_input: Callable[[Value], Array] = _no_inputs, known: Computed | None = None
+    value: Value,
+    read_input: Callable[[Value], Array] = _no_inputs,
+    known: Computed | None = None,
+    compute: Callable[[Value, Sequence[Array]], Any] = _run,
 ) -> Array:
     """Compute a value that binds before run time. `known` remembers results between calls."""
     known = Computed() if known is None else known
@@ -67,18 +77,18 @@ def contents(
             known.hold(top)
         elif top not in seen:
             seen.add(top)
-            stack += [(top, True), *((need, False) for need in _needs(top))]
-    last = last_uses(map(_needs, order))
+            stack += [(top, True), *((need, False) for need in needs(top))]
+    last = last_uses(map(needs, order))
     with np.errstate(all="ignore"):
         for n, top in enumerate(order):
-            inputs = [known[need] for need in _needs(top)]
+            inputs = [known[need] for need in needs(top)]
             if _source(top) is not None:
                 known[top] = inputs[0]
             elif top.op is not None:
-                known[top] = np.asarray(top.op.run(*inputs)[top.index], top.dtype)
+                known[top] = np.asarray(compute(top, inputs), top.dtype)
             else:
                 known[top] = read_input(top) if top.constant is None else top.constant
-            for need in dict.fromkeys(_needs(top)):
+            for need in dict.fromkeys(needs(top)):
                 if last[need] == n:
                     known.release(need)
     return known[value]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from zymase.ir import Function, Instruction, Value, Values, ops
 from zymase.ir.builder import replay_nested
 from zymase.ir.ops.host import Callback
@@ -14,6 +16,8 @@ def without_effects(function: Function) -> Function:
             return ()
         if isinstance(op, Callback) and not op.gives:
             return [ops.zeros(y.type) for y in instruction.results]
+        if isinstance(op, Callback) and op.again:
+            return replace(op, function=op.again).emit(*operands)
         return None if op.has_effects else op.emit(*operands)
 
     return replay_nested(function, lambda region: region.has_effects, visit)

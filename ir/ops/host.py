@@ -21,7 +21,7 @@ _unclaimed: dict[int, BaseException] = {}
 _tickets = itertools.count()
 
 
-def _ticket_for(error: BaseException) -> int:
+def ticket_for(error: BaseException) -> int:
     """Compiled code cannot carry an exception, so it is kept here under the returned number."""
     ticket = next(_tickets) % _MOST_UNCLAIMED + 1
     _unclaimed[ticket] = error
@@ -32,7 +32,7 @@ def claim(ticket: int) -> BaseException:
     return _unclaimed.pop(ticket, None) or ZymaseError("a callback has failed")
 
 
-def _bare_call(op: Op, operands: Sequence[str], signature: Signature) -> str:
+def bare_call(op: Op, operands: Sequence[str], signature: Signature) -> str:
     call = f"stablehlo.custom_call @{op.name}({', '.join(operands)})"
     return f"{call} {{has_side_effect = true}} : {signature}"
 
@@ -47,7 +47,7 @@ class Raise(Check):
         return self.explain(int(details[0]))
 
     def syntax(self, operands: Sequence[str], signature: Signature) -> str:
-        return _bare_call(self, operands, signature)
+        return bare_call(self, operands, signature)
 
 
 def raise_unless_zero(number: Value, explain: Callable[[int], BaseException]) -> None:
@@ -66,6 +66,13 @@ class Callback(Primitive):
     cheap = False
     function: Callable[..., Sequence[Any]]
     gives: tuple[TensorType, ...]
+    again: Callable[..., Sequence[Any]] | None = None
+    """What to call in its place when a derivative runs the op a second time."""
+    problem: str = (
+        "a callback has no derivative. Give the function around it a rule with custom_jvp, "
+        "custom_vjp or implicit, or pass it ignore_derivatives(x). "
+        "Reverse mode also differentiates what a jvp rule does to its tangents"
+    )
 
     @property
     def has_effects(self) -> bool:
@@ -94,18 +101,14 @@ class Callback(Primitive):
             try:
                 returned = self.function(*(value[(*at, ...)] for value in values))
             except BaseException as error:
-                tickets[at] = _ticket_for(error)
+                tickets[at] = ticket_for(error)
                 break
             for result, part in zip(results, returned, strict=True):
                 result[at] = part
         return [*results, tickets]
 
     def forward(self, *_: Any, **__: Any) -> Tangents:
-        raise no_derivative(
-            "a callback has no derivative. Give the function around it a rule with custom_jvp, "
-            "custom_vjp or implicit, or pass it ignore_derivatives(x). "
-            "Reverse mode also differentiates what a jvp rule does to its tangents"
-        )
+        raise no_derivative(self.problem)
 
     reverse = forward
 
@@ -122,4 +125,4 @@ class Callback(Primitive):
         return self.emit(*ops.all_batched(size, batched, operands))
 
     def syntax(self, operands: Sequence[str], signature: Signature) -> str:
-        return _bare_call(self, operands, signature)
+        return bare_call(self, operands, signature)

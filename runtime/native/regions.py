@@ -18,7 +18,7 @@ from zymase.ir import (
 from zymase.ir.analysis.induction import state_ranges
 from zymase.ir.analysis.integers import MOST_TRIPS, Integers, Range
 from zymase.ir.analysis.uses import last_uses, selecting_masks
-from zymase.runtime.native import reductions as _registered  # noqa: F401
+from zymase.runtime.native import draws, reductions  # noqa: F401
 from zymase.runtime.native.code import Register, Word
 from zymase.runtime.native.expressions import Expr, Known, affine, node, terms_of
 from zymase.runtime.native.frame import Frame

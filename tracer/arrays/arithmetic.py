@@ -80,11 +80,11 @@ def _python_operands(ufunc: np.ufunc, numbers: list[TracedArray]) -> list[Traced
     if ufunc in _DIVISIONS and not (
         last.dtype.kind == "i" and 0 not in range(bounds(last)[0], bounds(last)[1] + 1)
     ):
-        if (are_integers := kinds <= {"b", "i"}) or _floats_raise():
-            check(last.ne(0), ZeroDivisionError, "division by zero", rare=not are_integers)
+        if kinds <= {"b", "i"} or _floats_raise():
+            check(last.ne(0), ZeroDivisionError, "division by zero")
     if kinds <= {"b", "i"} and len(numbers) == 2 and bounds(last)[0] < 0:
         if ufunc in (np.left_shift, np.right_shift):
-            check(last >= 0, ValueError, "negative shift count", rare=True)
+            check(last >= 0, ValueError, "negative shift count")
         elif ufunc is np.power:
             if bounds(last)[1] < 0 or (bounds(last)[1] == 0 and last.constant is None):
                 return _converted(numbers, np.float64)
@@ -104,12 +104,12 @@ def _check_power(base: Value, exponent: Value, y: Value) -> None:
     known = exponent.splat
     if known is None or known.real < 0:
         is_pole = base.eq(0) & (ops.real(exponent) < 0) & ops.is_finite(exponent)
-        check(~is_pole, ZeroDivisionError, "zero cannot be raised to a negative power", rare=True)
+        check(~is_pole, ZeroDivisionError, "zero cannot be raised to a negative power")
     are_finite = ops.is_finite(base) & ops.is_finite(exponent)
     if y.dtype.kind == "f" and (known is None or known % 1):
         check(y.eq(y) | ~are_finite, TraceError, _CHANGES_TYPE.format("float"))
     if known is None or not 0 <= known.real <= 1:
-        check(ops.is_finite(y) | ~are_finite, OverflowError, "the power is out of range", rare=True)
+        check(ops.is_finite(y) | ~are_finite, OverflowError, "the power is out of range")
 
 
 def _unchanged_integer(ufunc: np.ufunc, numbers: list[TracedArray]) -> TracedArray | None:
@@ -166,5 +166,5 @@ def _check_no_overflow(ufunc: np.ufunc, numbers: list[TracedArray], result: Trac
     else:
         holds = a.ne(-(2**63)) | (b.ne(-1) if ufunc is np.floor_divide else a.eq(0))
     products = [y] * (ufunc is np.multiply)  # A loop can then tell that it stays in range.
-    if (op := check(holds, OverflowError, _OUTGROWN, *products, rare=is_step)) and not is_step:
+    if (op := check(holds, OverflowError, _OUTGROWN, *products)) and not is_step:
         current_trace().overflow_checks.add(op)

@@ -13,6 +13,7 @@ from zymase.ir import Array, Binding, DType, Shape, TensorType, Value, ops
 from zymase.tracer.arrays import layout, views
 from zymase.tracer.objects import tree
 from zymase.tracer.objects.places import Place
+from zymase.tracer.state.lessons import Site, suspect
 from zymase.tracer.state.trace import active_region, current_region, is_visible, leak
 from zymase.tracer.user_code import located, refusal
 
@@ -68,7 +69,7 @@ class Alias(NamedTuple):
 class Storage:
     """The memory of an array and its views. A write rebinds it to a new SSA value."""
 
-    __slots__ = ("held", "birthplace", "aliases", "is_own", "reads", "has_one_order")
+    __slots__ = ("held", "birthplace", "aliases", "is_own", "reads", "has_one_order", "site")
 
     def __init__(self, value: Value) -> None:
         self.held = value
@@ -79,6 +80,8 @@ class Storage:
         self.reads = 0
         self.has_one_order = True
         """False if its memory order depends on a traced branch or loop."""
+        self.site: Site | None = None
+        """That of the branch, loop or index that made it from several arrays."""
 
     def read(self) -> Value:
         value = self._own()
@@ -86,7 +89,7 @@ class Storage:
             theirs = alias.array.storage._own()
             if alias.tests is None:
                 if theirs is not alias.seen:
-                    raise _uncertain_alias()
+                    raise self._uncertain_alias()
             elif theirs is not alias.seen or self.held is not alias.first:
                 chosen = views.read_through(theirs, alias.array.steps)
                 value = ops.select(alias.tests.together(), chosen, value)
@@ -97,10 +100,21 @@ class Storage:
         region.assign(Contents(self), value)
         for tests, array, *_ in self.aliases:
             if tests is None:
-                raise _uncertain_alias()
+                raise self._uncertain_alias()
             theirs = array.storage._own()
             chosen = ops.select(tests.together(), value, views.read_through(theirs, array.steps))
             region.assign(Contents(array.storage), views.write_through(theirs, array.steps, chosen))
+
+    def refusal(self, message: str) -> Exception:
+        """For what cannot be done because the array differs from path to path."""
+        others = (each.array.storage.site for each in self.aliases)
+        return suspect(refusal(message), self.site, *others)
+
+    def _uncertain_alias(self) -> Exception:
+        return self.refusal(
+            "an array was written to in place, and whether it shares memory with another depends "
+            "on a traced branch or loop. Where the name is bound there, bind a `.copy()`"
+        )
 
     def _own(self) -> Value:
         self.reads += 1
@@ -120,14 +134,6 @@ class Contents(Place):
 
     def __str__(self) -> str:
         return "an array"
-
-
-def _uncertain_alias() -> Exception:
-    current_region().trace.could_specialize = True
-    return refusal(
-        "an array was written to in place, and whether it shares memory with another depends on "
-        "a traced branch or loop. Where the name is bound in that branch or loop, bind a `.copy()`"
-    )
 
 
 def extends(base: type) -> Callable[[type], None]:
@@ -201,7 +207,7 @@ class TracedArray(ArrayBase):
     def write(self, new: Value) -> None:
         """Overwrite all of this view with a value of its type."""
         if self.writeable is None:
-            raise refusal(
+            raise self.storage.refusal(
                 "whether this array is read-only depends on a traced branch or loop. "
                 "Write to a `.copy()`"
             )
@@ -227,7 +233,7 @@ class TracedArray(ArrayBase):
 
     def require_one_order(self) -> None:
         if not self.storage.has_one_order:
-            raise refusal(
+            raise self.storage.refusal(
                 "the memory order of this array depends on a traced branch or loop. "
                 "Give it one order with `.copy()`"
             )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeGuard
 
 import numpy as np
@@ -16,11 +16,14 @@ from zymase.tracer.arrays import doubts, views
 from zymase.tracer.arrays.constants import from_constant, is_weak, supported
 from zymase.tracer.arrays.inputs import current_inputs
 from zymase.tracer.objects import tree
-from zymase.tracer.state import bounds
+from zymase.tracer.state import bounds, speculation
 from zymase.tracer.state.checks import check
 from zymase.tracer.state.exposure import touching
 from zymase.tracer.state.trace import current_trace
 from zymase.tracer.user_code import refusal
+
+ARRAY_LIKES: dict[type, Callable[[Any], Any]] = {}
+"""By class, what makes a traced array of one of our other stand-ins."""
 
 
 def is_traced(x: object) -> TypeGuard[arrays.ArrayBase]:
@@ -40,6 +43,8 @@ def asarray(x: Any) -> arrays.TracedArray:
     """`x` as a traced value. Scalars stay scalars, and Python numbers stay weakly typed."""
     if isinstance(x, arrays.TracedArray):
         return x
+    if type(x) in ARRAY_LIKES:
+        return asarray(ARRAY_LIKES[type(x)](x))
     if is_traced(x):
         fixed: arrays.TracedArray = x.with_static_shape()
         return fixed
@@ -167,7 +172,7 @@ def binding(x: Any) -> Binding:
 
 
 def contents(x: Any, purpose: str) -> Any:
-    """What plain NumPy would hold for `x`. The trace is specialised on the inputs behind it.
+    """What plain NumPy would hold for `x`. The trace is specialised on it, or on its inputs.
 
     `purpose` completes "needed as ..." in the error for a value that comes only at run time.
     """
@@ -186,10 +191,7 @@ def known_value(value: Value, purpose: str) -> Array:
     if value.constant is not None:
         return value.constant
     if value.binding == Binding.RUN_TIME:
-        raise refusal(
-            f"a traced value is needed as {purpose}, but it is known only at run time. "
-            + current_trace().advice
-        )
+        return speculation.decided(value, purpose)
     trace = current_trace()
     return evaluate(value, trace.inputs.specialize, trace.known)
 

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from zymase.ir import Binding, TraceError
-from zymase.tracer.arrays import conversion, doubts, opaque, registry
+from zymase.tracer.arrays import conversion, doubts, host, opaque, registry
 from zymase.tracer.arrays.array import TracedArray
 from zymase.tracer.arrays.registry import Use
 from zymase.tracer.private.numpy import NO_VALUE
@@ -66,6 +66,8 @@ def attribute(array: Any, name: str) -> Any:
     if name.startswith("_") or not hasattr(array.__class__, name):
         raise AttributeError(f"{array.__class__.__name__!r} object has no attribute {name!r}")
     member = getattr(array.__class__, name)
+    if name in ("ctypes", "data"):
+        raise unsupported(f"`.{name}`", "Pass the array itself to the routine")
     if callable(member):
         return functools.partial(_call_method, member, array)
     return call(member.__get__, (array,), {})
@@ -91,7 +93,9 @@ def call(function: Any, arguments: tuple[Any, ...], options: Mapping[str, Any]) 
         return _call_registered(function, arguments, given)
     except Unsupported:
         if conversion.binding((arguments, given)) == Binding.RUN_TIME:
-            raise
+            if not host.is_possible():
+                raise
+            return host.call(function, arguments, given)
     return opaque.call_with_contents(function, arguments, given)
 
 

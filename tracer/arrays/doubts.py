@@ -15,10 +15,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from zymase.ir import DType, TraceError, Value, ops
+from zymase.ir import DType, Value, ops
 from zymase.tracer.arrays.array import Kind, TracedArray
 from zymase.tracer.arrays.constants import is_weak
-from zymase.tracer.state.checks import check
+from zymase.tracer.state import speculation
+from zymase.tracer.state.lessons import Site
 from zymase.tracer.state.trace import active_region, current_region, current_trace
 from zymase.tracer.user_code import refusal
 
@@ -38,6 +39,7 @@ class Doubt(NamedTuple):
     """Of the scalar that the value is if the flag is set."""
     exact: Value | None = None
     """That scalar in its own dtype, unless the doubt is about the shape."""
+    site: Site | None = None
 
 
 def doubt(x: object) -> Doubt | None:
@@ -56,12 +58,12 @@ def is_lost(exact: Value, dtype: DType) -> Value:
 def require_certain(values: Iterable[Any]) -> None:
     for x in values:
         match doubt(x):
-            case Doubt(flag, _, None):
+            case Doubt(flag, _, None, site):
                 if flag.op is None and current_region().can_unroll:
                     raise refusal(_STILL_SCALAR)  # The loop then makes its first trip on its own.
-                check(~flag, TraceError, _STILL_SCALAR)
-            case Doubt(flag, _, Value() as exact):
-                check(~(flag & is_lost(exact, x.dtype)), TraceError, DOES_NOT_FIT)
+                speculation.require(~flag, _STILL_SCALAR, site)
+            case Doubt(flag, _, Value() as exact, site):
+                speculation.require(~(flag & is_lost(exact, x.dtype)), DOES_NOT_FIT, site)
 
 
 def converted(x: TracedArray, value: Value, convert: Callable[[Value], Value]) -> Value:
@@ -85,14 +87,14 @@ def elementwise(operands: Sequence[Any], y: Value, again: Callable[..., Any]) ->
             require_certain(operands)
         else:
             flag = functools.reduce(operator.and_, (each.flag for each in doubts))
-            current_trace().doubts[y] = Doubt(flag, doubts[0].kind)
+            current_trace().doubts[y] = doubts[0]._replace(flag=flag)
     return y
 
 
 def _on_both_paths(
     operands: Sequence[Any], y: Value, again: Callable[..., Any], doubts: Sequence[Doubt]
 ) -> Value:
-    flag, kind, exact = doubts[0]
+    flag, kind, exact, site = doubts[0]
     are_weak = all(is_weak(x) for x in operands if not doubt(x))
     if kind is Kind.WEAK and not are_weak and y.dtype.kind != "b":
         return y  # NumPy converts a Python number to the dtype that it meets, as has been done.
@@ -106,5 +108,5 @@ def _on_both_paths(
         return y
     y = ops.select(flag, ops.convert(other, y.dtype), y)
     if other.dtype != y.dtype:
-        current_trace().doubts[y] = Doubt(flag, kind, other)
+        current_trace().doubts[y] = Doubt(flag, kind, other, site)
     return y

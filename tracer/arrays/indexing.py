@@ -109,6 +109,8 @@ def entry_for(item: Any) -> Any:
     """None, an ellipsis, a slice, an int, or a traced array of integers or booleans."""
     if item is None or item is ... or type(item) in (int, slice):
         return item
+    if type(item) in conversion.ARRAY_LIKES:
+        item = conversion.ARRAY_LIKES[type(item)](item)
     if not conversion.is_traced(item):
         if isinstance(item, list | tuple | range) and not conversion.holds_traced(item):
             item = np.array(item) if np.size(item) else np.zeros(np.shape(item), INDEX)

@@ -20,9 +20,10 @@ from zymase.tracer.arrays.constants import (
 )
 from zymase.tracer.arrays.device import ConcreteArray, DeviceView, view_of
 from zymase.tracer.arrays.overlap import Overlap
+from zymase.tracer.objects.generators import GLOBAL_GENERATORS, is_generator, stream_of, words_of
 from zymase.tracer.objects.places import Element, Place
 from zymase.tracer.state.guards import Captured
-from zymase.tracer.state.trace import Region, current_trace
+from zymase.tracer.state.trace import Region, current_region, current_trace, is_visible
 
 
 class Inputs:
@@ -42,6 +43,9 @@ class Inputs:
         """The Python numbers among the arguments that the trace is specialised on."""
         self.copies: dict[int, Any] = {}
         """By the identity of each object among the arguments, the copy that the function sees."""
+        self.generators: dict[int, Any] = {}
+        """By number, the inputs that are random generators. The program gets their states."""
+        self._states: dict[int, tuple[Any, TracedArray]] = {}
         for leaf in leaves:
             self._add(leaf, Binding.ON_DEMAND if is_weak(leaf) else Binding.RUN_TIME)
         for overlap in overlaps:
@@ -51,6 +55,10 @@ class Inputs:
         self._first_captured = len(self.arrays)
 
     def _add(self, data: Any, binding: Binding) -> TracedArray:
+        if is_generator(data):
+            self.generators[len(self.arrays)] = data
+            array = self._add(words_of(data), binding)
+            return self._states.setdefault(stream_of(data), (data, array))[1]
         kind = Kind.WEAK if is_weak(data) else Kind.ARRAY
         kind = Kind.SCALAR if isinstance(data, np.generic) else kind
         kind = data.kind if type(data) is ConcreteArray else kind
@@ -80,7 +88,12 @@ class Inputs:
         return id(data) in self._followed
 
     def has_written(self, data: Array) -> bool:
-        """Whether traced code has written to this real array, which does not show that yet."""
+        """Whether traced code has changed this real array or generator, which does not show it."""
+        if not isinstance(data, np.ndarray) and stream_of(data) in self._states:
+            source, state = self._states[stream_of(data)]
+            held = state.storage.held
+            is_start = held.constant is not None and (held.constant == words_of(source)).all()
+            return not (is_start or self.is_parameter(held))
         return (
             self.follows(data)
             and self._followed[id(data)][1].storage.held is not self._first[id(data)]
@@ -118,6 +131,23 @@ class Inputs:
             self._followed[id(x)] = x, self._add(x, Binding.RUN_TIME)
         return self._followed[id(x)][1]
 
+    def state_of(self, source: Any) -> TracedArray:
+        """The array that holds a generator's state. An older generator is an input."""
+        if stream_of(source) not in self._states:
+            captured = self._root.trace.guards.captured.get(id(source))
+            if captured or any(source is each for each in GLOBAL_GENERATORS):
+                self.captured.append(captured or Captured(source, Element((source,), 0)))
+                return self._add(source, Binding.RUN_TIME)
+            state = from_constant(words_of(source))
+            homes = (each for each in current_region().lineage() if each.owns(source))
+            state.storage.birthplace = next(homes, self._root)
+            self._states[stream_of(source)] = source, state
+        return self._states[stream_of(source)][1]
+
+    def states(self) -> list[TracedArray]:
+        """Those of the generators that have been drawn from so far."""
+        return [state for _, state in self._states.values() if is_visible(state.storage.held)]
+
     def follow_number(self, place: Place) -> TracedArray:
         """An input for the number that `place` holds at each call."""
         self.captured.append(captured := Captured(place.get(), place))
@@ -129,6 +159,13 @@ class Inputs:
             data = data.base
         self._baked[id(data)] = weakref.ref(data)
 
+    def is_parameter(self, value: Value) -> bool:
+        return value in self._numbers
+
+    def contents(self, parameter: Value) -> Array:
+        """What an input holds on this call."""
+        return np.asarray(self._data[self._numbers[parameter]], parameter.dtype)
+
     def specialize(self, parameter: Value) -> Array:
         """The contents of an input, on which the trace now depends."""
         number = self._numbers[parameter]
@@ -136,11 +173,25 @@ class Inputs:
             self.captured[number - self._first_captured].pin(self._data[number])
         else:
             self.pinned[number] = self._data[number]
-        return np.asarray(self._data[number], parameter.dtype)
+        return self.contents(parameter)
+
+    def _pin_shared_generators(self) -> None:
+        """One that is reached in two ways was traced as one, and must then be that very one."""
+        guards, streams = self._root.trace.guards, list(map(stream_of, self.generators.values()))
+        for number, source in self.generators.items():
+            is_global = any(source is each for each in GLOBAL_GENERATORS)
+            captured = guards.captured.get(id(source))
+            if number < self._first_captured:
+                if not (captured or is_global or streams.count(stream_of(source)) > 1):
+                    continue
+                self.pinned[number] = source
+            if captured and (is_global or number < self._first_captured):
+                guards.require(lambda x=captured, y=source: x.fetch() is y, captured.places[0])  # type: ignore[misc]
 
     def finish(self) -> None:
         """An array that went into the program as a constant and still lives could be changed."""
-        self._followed, self._first, self._data, self.copies = {}, {}, [], {}
+        self._pin_shared_generators()
+        self._followed, self._first, self._data, self.copies, self._states = {}, {}, [], {}, {}
         for reference in self._baked.values():
             if (data := reference()) is not None:
                 unchanged = functools.partial(_unchanged, reference, data.tobytes())

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -17,23 +16,13 @@ from zymase.tracer.arrays.constants import from_constant
 from zymase.tracer.objects import tree
 from zymase.tracer.objects.tree import mapped
 from zymase.tracer.state.exposure import adopt, exposed
-from zymase.tracer.state.trace import active_region, leak
+from zymase.tracer.state.trace import Region, active_region, leak
 from zymase.tracer.user_code import public_name
 
 
 def known(x: Any, purpose: str) -> Any:
     """`x` with the contents of the traced values that it holds."""
     return mapped(lambda part: conversion.contents(part, purpose), x)
-
-
-@contextlib.contextmanager
-def untraced() -> Iterator[None]:
-    """Rewritten code that is called back from here runs as plain Python."""
-    token = active_region.set(None)
-    try:
-        yield
-    finally:
-        active_region.reset(token)
 
 
 def call_with_contents(
@@ -71,7 +60,7 @@ def call_with_contents(
 
     arguments, options = mapped(lend, (arguments, dict(options)))
     given = (x for x in tree.nested_in((arguments, options)) if not tree.is_leaf(x))
-    with exposed(function, *given) as reach, untraced():
+    with exposed(function, *given) as reach, Region.suspended():
         returned = function(*arguments, **options)
     if isinstance(function, type) and (region := active_region.get()):
         adopt(region, returned, reach)

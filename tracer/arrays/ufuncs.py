@@ -158,9 +158,9 @@ def apply(
         if target is None:
             wrap = TracedArray if out is ... else result
             target = wrap(value, strides=result_strides(shape, operands, (order or "K").upper()))
-            target.storage.has_one_order = all(
-                x.storage.has_one_order or x.ndim < 2 for x in shaped
-            )
+            for x in shaped:
+                if x.ndim > 1 and not x.storage.has_one_order:
+                    target.storage.has_one_order, target.storage.site = False, x.storage.site
         else:
             target.write(value)
         results.append(target)

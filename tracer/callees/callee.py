@@ -2,20 +2,38 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
+from typing import Any
 
-from zymase.ir import TensorType, Values
+from zymase.ir import Value, Values
 from zymase.tracer.arrays.array import Contents, Storage, TracedArray
 from zymase.tracer.objects import tree
-from zymase.tracer.state.trace import Change, Purpose, Region, current_region, differentiating
+from zymase.tracer.python import calls
+from zymase.tracer.python.control import forms
+from zymase.tracer.python.control.paths import explored
+from zymase.tracer.state.lessons import here
+from zymase.tracer.state.trace import (
+    Change,
+    Example,
+    Purpose,
+    Region,
+    current_region,
+    differentiating,
+)
 
 
-def parameter_like(
-    region: Region, model: TracedArray, type: TensorType | None = None
-) -> TracedArray:
-    """A private copy of `model` for the callee."""
-    layout = model.layout if type is None else None
-    return TracedArray(region.parameter(type or model.type), model.kind, layout)
+def parameter_like(region: Region, model: TracedArray, value: Value) -> TracedArray:
+    """A private copy for the callee of `model`, which holds `value`."""
+    return TracedArray(region.parameter_for(Example(value)), model.kind, model.layout)
+
+
+def call_callee(function: Any, /, *arguments: Any, **options: Any) -> Any:
+    """Call the user's function, as all that a callee does."""
+    site = current_region().site
+    assert site is not None
+    run = functools.partial(calls.call, function, *arguments, **options)
+    return forms.read(*explored(lambda: [run()], [], ["the returned value"], site))
 
 
 class Callee:
@@ -30,20 +48,17 @@ class Callee:
     ) -> None:
         token = differentiating.set(for_derivative or differentiating.get())
         try:
-            with Region(Purpose.FUNCTION if for_derivative else Purpose.MAPPED) as region:
+            purpose = Purpose.FUNCTION if for_derivative else Purpose.MAPPED
+            with Region(purpose, site=here(purpose.name)) as region:
                 results = body(region)
                 self.result_count = len(results)
                 self.changes = region.undo()
                 self._escaped = _escaped(region, self.changes) if for_derivative else []
-                self._written = [x for x in self.changes if isinstance(x.place, Contents)]
-                side = [*(x.after for x in self._written), *(x.read() for x in self._escaped)]
+                self.written = [x for x in self.changes if isinstance(x.place, Contents)]
+                side = [*(x.after for x in self.written), *(x.read() for x in self._escaped)]
                 self.function, self.captured = region.close([*results, *side], name)
         finally:
             differentiating.reset(token)
-
-    @property
-    def writes_arrays(self) -> bool:
-        return bool(self._written)
 
     def commit(self, side_results: Values) -> None:
         region, values = current_region(), iter(side_results)

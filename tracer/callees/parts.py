@@ -7,18 +7,25 @@ the call. That happens while the trace is open, so what they read is guarded lik
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
-from zymase.ir import TensorType, Values, types_of
+from zymase.ir import Values, types_of
 from zymase.ir.builder import Closure, build
 from zymase.ir.ops.custom import Final
 from zymase.tracer.arrays import conversion
 from zymase.tracer.arrays.array import Contents
 from zymase.tracer.objects import tree
 from zymase.tracer.objects.places import Attribute
-from zymase.tracer.state.trace import Purpose, Region, active_region, current_region, within_compile
+from zymase.tracer.state.trace import (
+    Example,
+    Purpose,
+    Region,
+    active_region,
+    current_region,
+    within_compile,
+)
 from zymase.tracer.user_code import refusal
 
 EXPORTED_ORDER = 3
@@ -78,17 +85,13 @@ def for_rules(arguments: Values, depth: Depth) -> Values:
     return Final(len(arguments), identity, problem).emit(*arguments)
 
 
-def record(
-    name: str, depth: Depth, types: Sequence[TensorType], body: Callable[..., Values]
-) -> Closure:
+def record(name: str, depth: Depth, examples: Values, body: Callable[..., Values]) -> Closure:
     """Trace `body` as one region of a rule op. Only one of those runs, so it may not write traced
-    values out.
+    values out. `examples` are what its parameters are on this call, or might be.
     """
     with _Part(depth) as region:
-        results = body(*region.parameters(types))
+        results = body(*(region.parameter_for(Example(x)) for x in examples))
         changes = region.undo()
-        if region.draws:
-            raise refusal(f"{name} and its rule cannot draw random numbers. Pass them in")
         for place, _, after in changes:
             flat = tree.Flat(region.trace.guards.is_outside)
             flat.add(after)

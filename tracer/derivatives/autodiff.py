@@ -12,6 +12,7 @@ from zymase.ir.builder import build
 from zymase.tracer.arrays.array import Kind, TracedArray
 from zymase.tracer.arrays.conversion import asarray, value_of
 from zymase.tracer.arrays.views import read_through
+from zymase.tracer.callees.callee import call_callee
 from zymase.tracer.derivatives.activities import (
     NO_NEED,
     Active,
@@ -34,7 +35,6 @@ from zymase.tracer.derivatives.linearization import (
 )
 from zymase.tracer.jit.compiled import call_compiled, require_callable
 from zymase.tracer.objects import tree
-from zymase.tracer.python import calls
 from zymase.tracer.state.trace import current_region
 
 
@@ -180,7 +180,7 @@ class _Traced:
         given = {label: annotation.x for label, annotation in self._labelled.items()}
         given.update((each.label, copy) for each, copy in zip(self.varied, copies, strict=True))
         starts = [[(x, x.value) for x in Arrays.of(copy).leaves] for copy in copies]
-        self.returned = Arrays.of(calls.call(*given.values()))
+        self.returned = Arrays.of(call_callee(*given.values()))
         values = [leaf.value for leaf in self.returned.leaves]
         for each, copy, start in zip(self.varied, copies, starts, strict=True):
             if isinstance(each.annotation, Active):

@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 from zymase.ir import TensorType, Value, ops
 from zymase.tracer.arrays.array import Kind, TracedArray
 from zymase.tracer.arrays.conversion import is_traced, value_of
+from zymase.tracer.callees.callee import call_callee
 from zymase.tracer.derivatives.linearization import (
     Arrays,
     Linearization,
@@ -21,7 +22,6 @@ from zymase.tracer.derivatives.linearization import (
 )
 from zymase.tracer.jit.compiled import call_compiled, require_callable, transformed
 from zymase.tracer.objects import tree
-from zymase.tracer.python import calls
 
 Argnums: TypeAlias = int | tuple[int, ...]
 
@@ -60,7 +60,7 @@ class Selected(Linearization):
 
         def body(copies: list[Any]) -> list[Value]:
             chosen = dict(zip(numbers, copies, strict=True))
-            returned = calls.call(f, *(chosen.get(n, x) for n, x in enumerate(args)), **kwargs)
+            returned = call_callee(f, *(chosen.get(n, x) for n, x in enumerate(args)), **kwargs)
             self.parts = [Arrays.of(part) for part in split(returned)]
             return [leaf.value for part in self.parts for leaf in part.leaves]
 
@@ -128,7 +128,7 @@ def _in_all(f: Any, primals: Sequence[Any]) -> tuple[Linearization, Arrays]:
     returned: list[Arrays] = []
 
     def body(copies: list[Any]) -> list[Value]:
-        returned.append(Arrays.of(as_float(calls.call(f, *copies))))
+        returned.append(Arrays.of(as_float(call_callee(f, *copies))))
         return [leaf.value for leaf in returned[0].leaves]
 
     differentiable(primals[0] if len(primals) == 1 else tuple(primals), "the input")

@@ -135,10 +135,10 @@ class Linearization:
         values = [leaf.value for leaf in self.inputs]
 
         def traced(region: Region) -> Values:
-            copies = []
+            copies, given = [], iter(values)
             for argument in arguments:
                 nodes: list[Any] = []
-                leaves = [parameter_like(region, leaf) for leaf in argument.leaves]
+                leaves = [parameter_like(region, leaf, next(given)) for leaf in argument.leaves]
                 copies.append(tree.rebuild(argument.structure, leaves, nodes))
                 for node in nodes:
                     region.made(node)

@@ -15,14 +15,12 @@ from zymase.tracer.arrays import conversion
 from zymase.tracer.arrays.array import Kind, TracedArray, as_kind
 from zymase.tracer.arrays.constants import is_weak, supported
 from zymase.tracer.arrays.device import ConcreteArray
-from zymase.tracer.arrays.inputs import current_inputs
+from zymase.tracer.arrays.lending import Shared, held_by
 from zymase.tracer.extending import operands
-from zymase.tracer.extending.untraced import arrays_reached
 from zymase.tracer.jit.compiled import name_of, require_callable
 from zymase.tracer.objects import tree
-from zymase.tracer.objects.places import Element
 from zymase.tracer.objects.tree import mapped
-from zymase.tracer.state.guards import Guards
+from zymase.tracer.state.lessons import here
 from zymase.tracer.state.trace import current_trace, within_compile
 from zymase.tracer.user_code import located, refusal, user_location
 
@@ -90,33 +88,18 @@ def _copied(x: Any) -> Any:
     return x.copy() if type(x) is np.ndarray else x
 
 
-class _Shared:
-    """The arrays that both the callback and the compiled function reach from outside."""
-
-    def __init__(self, *call: Any) -> None:
-        scratch, trace = Guards(), current_trace()
-        scratch.note(call, Element([call], 0))
-        self._reached = {id(data) for data in arrays_reached(scratch, *call)}
-        self._named, self._read = trace.guards.captured, current_inputs().captured
-
-    def contents(self) -> list[bytes]:
-        """For after the trace, since the function may read an array after the callback."""
-        named = (self._named[key] for key in self._reached & self._named.keys())
-        return [each.fetch().tobytes() for each in named if each in self._read]
-
-
-def _on_copies(structure: tree.Structure, kinds: list[Kind], shared: _Shared, *data: Array) -> Any:
+def _on_copies(structure: tree.Structure, kinds: list[Kind], shared: Shared, *data: Array) -> Any:
     """Make the call in `structure`. It may write to the arrays that it is passed."""
     leaves, nodes = list(map(as_kind, data, kinds)), list[Any]()
     fn, args, kwargs = tree.rebuild(structure, leaves, nodes)
-    before, contents = operands.held_by(structure, nodes), shared.contents()
+    before, contents = held_by(structure, nodes), shared.contents()
     returned = fn(*args, **kwargs)
     if shared.contents() != contents:
         raise TraceError(
             "the callback changed an array that the compiled function reads, of which that has "
             "only a copy. Return the new contents"
         )
-    after = operands.held_by(structure, nodes)
+    after = held_by(structure, nodes)
     own = (n for n in tree.leaf_numbers(tree.parts_of(structure)[0]) if kinds[n] is Kind.ARRAY)
     same = len(before) == len(after) and all(map(operator.is_, before, after))
     if not same or any(leaves[n].tobytes() != data[n].tobytes() for n in own):
@@ -153,7 +136,13 @@ def callback(fn: Callable[..., Any], result_like: Any, /, *args: Any, **kwargs: 
         )
     given = operands.taken_apart((fn, args, kwargs), to_keep=True)
     kinds = [leaf.kind for leaf in given.leaves]
-    call = functools.partial(run, _on_copies, given.structure, kinds, _Shared(fn, args, kwargs))
-    op = Callback(call, tuple(expected.types))
+    call = functools.partial(
+        run, _on_copies, given.structure, kinds, Shared(name_of(fn), fn, args, kwargs)
+    )
+    site, channel = here("callback"), current_trace().channel
+    channel.is_used = True
+    op = Callback(
+        lambda *data: channel.call(site, data, lambda: call(*data)), tuple(expected.types), call
+    )
     values = op.emit(ops.constant(True), *(leaf.value for leaf in given.leaves))
     return tree.rebuild(expected.structure, list(map(TracedArray, values[:-1], expected.kinds)))

@@ -8,7 +8,7 @@ from typing import Any, ParamSpec, Protocol, TypeVar, cast, overload
 
 import numpy as np
 
-from zymase.ir import Value, Values, types_of
+from zymase.ir import TensorType, Value, Values, ops, types_of
 from zymase.ir.builder import Closure, share_captures
 from zymase.ir.ops.custom import CustomJvp, CustomVjp
 from zymase.tracer.arrays import conversion
@@ -83,9 +83,9 @@ class _Call:
         self.fixed = list(self._fixed.values())
         self.positions = [n for n in range(len(given)) if n not in nondiff]
         self.arguments = operands.taken_apart(tuple(given[n] for n in self.positions))
-        self._values = operands.floats(self.arguments)
-        self.types = types_of(self._values)
-        self.primal = record(self.name, self.depth, self.types, functools.partial(self._run, fn))
+        self.values = operands.floats(self.arguments)
+        self.types = types_of(self.values)
+        self.primal = record(self.name, self.depth, self.values, functools.partial(self._run, fn))
         self.result_types = self.primal.function.result_types
 
     def _run(self, fn: Any, *values: Value) -> list[Value]:
@@ -111,8 +111,12 @@ class _Call:
 
     def emit(self, make: Callable[..., Any], *rules: Closure) -> Any:
         regions, captured = share_captures(self.primal, *rules)
-        results = make(len(self.types), *regions).emit(*self._values, *captured)
+        results = make(len(self.types), *regions).emit(*self.values, *captured)
         return self.results.rebuilt(results)
+
+
+def _ones(types: Sequence[TensorType]) -> list[Value]:
+    return [ops.full(x, 1) for x in types]
 
 
 def _held_constant(x: Any) -> Any:
@@ -132,7 +136,9 @@ def _with_jvp(call: _Call, jvp: Any) -> Any:
             *operands.shadow_values(call.results, dy, f"the tangent from {name}"),
         ]
 
-    return call.emit(CustomJvp, record(name, call.depth.of_rules, call.types * 2, rule))
+    return call.emit(
+        CustomJvp, record(name, call.depth.of_rules, call.values + _ones(call.types), rule)
+    )
 
 
 def _with_vjp(call: _Call, fwd: Any, bwd: Any) -> Any:
@@ -156,12 +162,12 @@ def _with_vjp(call: _Call, fwd: Any, bwd: Any) -> Any:
         returned = calls.call(bwd, *call.fixed, residuals, cotangent, **call.keywords)
         return _gradients(call, bwd, returned)
 
-    first = record(name_of(fwd), call.depth.of_rules, call.types, before)
+    first = record(name_of(fwd), call.depth.of_rules, call.values, before)
     takes = first.function.result_types[size:] + call.result_types
     transposable = call.depth.order > 1 or call.depth.in_rule
     depth = call.depth.of_transposed_rules if transposable else call.depth.of_rules
     make = functools.partial(CustomVjp, transposable=transposable)
-    return call.emit(make, first, record(name_of(bwd), depth, takes, after))
+    return call.emit(make, first, record(name_of(bwd), depth, _ones(takes), after))
 
 
 def _gradients(call: _Call, bwd: Any, returned: Any) -> list[Value]:

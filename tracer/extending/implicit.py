@@ -140,7 +140,7 @@ def _solve(residual: Any, solver: Any, args: Sequence[Any], kwargs: dict[str, An
         errors = calls.call(residual, *owner, at, *params, **named)
         return operands.floats(operands.taken_apart(errors))
 
-    equation = record(name, current_depth()._replace(in_rule=True), types, errors_at)
+    equation = record(name, current_depth()._replace(in_rule=True), found, errors_at)
     if (equations := sum(map(_unknowns, equation.function.result_types))) != unknowns:
         raise bad_activity(
             f"{name_of(solver)} returns {unknowns} real unknowns, but {name} gives {equations} "

@@ -15,7 +15,9 @@ from zymase.tracer.inspect.graph import Graph
 from zymase.tracer.inspect.listing import Listing
 from zymase.tracer.inspect.steps import Steps
 from zymase.tracer.jit.compiled import name_of, options_of, require_callable, showing_users_frames
+from zymase.tracer.jit.invocation import evaluator
 from zymase.tracer.program.program import Program, flatten_call, trace_call
+from zymase.tracer.state.guesses import Occasion
 from zymase.tracer.state.trace import within_compile
 from zymase.tracer.user_code import located, refusal
 
@@ -63,10 +65,14 @@ class Module:
         printer.text(repr(Listing(self.main)))
 
 
-def traced(fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Program:
+def traced(
+    fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], has_data: bool = True
+) -> Program:
+    """Without `has_data`, the contents of the arguments mean nothing."""
     if within_compile():
         raise refusal("a program cannot be inspected from inside a compiled function")
-    return trace_call(*flatten_call(fn, args, kwargs), name_of(fn))
+    occasion = Occasion(evaluator(options_of(fn)) if has_data else None)
+    return trace_call(*flatten_call(fn, args, kwargs), name_of(fn), occasion=occasion)
 
 
 @showing_users_frames

@@ -13,12 +13,13 @@ import numpy as np
 
 from zymase.ir import Function, Instruction, TensorType, Value, Values, ops, pipeline
 from zymase.ir.builder import build, inline, replay
-from zymase.tracer.arrays import conversion, opaque
+from zymase.ir.ops.random import Draw
+from zymase.tracer.arrays import conversion
 from zymase.tracer.arrays.array import Kind, TracedArray
 from zymase.tracer.arrays.constants import from_constant, is_weak, supported
 from zymase.tracer.arrays.device import ConcreteArray
+from zymase.tracer.arrays.lending import arrays_reached
 from zymase.tracer.callees.parts import Definition, differentiated_later
-from zymase.tracer.extending.untraced import arrays_reached
 from zymase.tracer.inspect.inspection import Module, traced
 from zymase.tracer.jit.cache import MAX_SIGNATURES, Cache
 from zymase.tracer.jit.compiled import entry_point, name_of, require_callable, showing_users_frames
@@ -26,7 +27,7 @@ from zymase.tracer.objects import tree
 from zymase.tracer.objects.tree import mapped
 from zymase.tracer.python import calls
 from zymase.tracer.python.control.emission import current_policy
-from zymase.tracer.state.trace import current_region, current_trace
+from zymase.tracer.state.trace import Region, current_trace
 from zymase.tracer.user_code import located, refusal
 
 # What reads and writes MLIR is imported on first use, to keep `import zymase` quick.
@@ -118,7 +119,9 @@ def from_jax(fn: Callable[..., Any]) -> Any:
     definition = Definition(function=fn)
 
     def imported(*args: Any, **kwargs: Any) -> Any:
-        arrays_reached(current_trace().guards, definition.get("function"), args, kwargs)
+        arrays_reached(
+            current_trace().guards, name_of(fn), definition.get("function"), args, kwargs
+        )
         leaves, rebuild, _ = _split((args, kwargs))
         arrays = [conversion.asarray(leaf) for leaf in leaves]
         examples = [(x.type, x.kind is Kind.WEAK) for x in arrays]
@@ -127,7 +130,7 @@ def from_jax(fn: Callable[..., Any]) -> Any:
             positional, named = rebuild(xs)
             return fn(*positional, **named)
 
-        with opaque.untraced():  # A function that was defined while tracing has hooks.
+        with Region.suspended():  # A function that was defined while tracing has hooks.
             function, pack = import_call(flat, examples, name_of(fn))
         pairs = zip(arrays, function.parameters, strict=True)
         return pack(_traced_call(function, [ops.convert(x.value, p.dtype) for x, p in pairs]))
@@ -161,25 +164,33 @@ class _Pure:
     """
 
     def __init__(
-        self, body: Callable[..., list[Value]], inputs: Sequence[tuple[TensorType, Kind]], name: str
+        self,
+        body: Callable[..., list[Value]],
+        inputs: Sequence[tuple[TensorType, Kind]],
+        name: str,
+        examples: Sequence[Any] | None = None,
     ) -> None:
         counts = []
 
         def flat(*arrays: TracedArray) -> list[TracedArray]:
             pairs = zip(arrays, inputs, strict=True)
             results = body(*(TracedArray(x.value, kind) for x, (_, kind) in pairs))
-            if current_region().draws:
-                raise refusal(
-                    f"{name} draws random numbers, which outside zymase would be the same on "
-                    "every call. Pass them as an argument"
-                )
             counts.append(len(results))
             return [TracedArray(y) for y in results]
 
         flat.__name__ = name
-        self._examples = [np.empty(*type) for type, _ in inputs]
-        self._program = traced(flat, tuple(self._examples), {})
+        self._examples = (
+            [np.empty(*type) for type, _ in inputs]
+            if examples is None
+            else [np.array(x, order="C") for x in examples]
+        )
+        self._program = traced(flat, tuple(self._examples), {}, examples is not None)
         self.function = self._program.function
+        if self.function.contains(Draw):
+            raise refusal(
+                f"{name} draws random numbers, which outside zymase would be the same on "
+                "every call. Pass them as an argument"
+            )
         if len(self.function.results) > counts[-1]:
             raise refusal(
                 f"{name} writes to an array that it was not passed, which cannot be done outside "
@@ -214,8 +225,7 @@ def _values(x: Any) -> list[Value]:
 
 def _apart(x: Any) -> Any:
     """An array that is taken for no other, and for no view of another."""
-    is_array = type(x) is np.ndarray or isinstance(x, ConcreteArray)
-    return np.broadcast_to(np.zeros((), x.dtype), x.shape) if is_array else x
+    return np.array(x) if type(x) is np.ndarray or isinstance(x, ConcreteArray) else x
 
 
 @showing_users_frames
@@ -242,7 +252,7 @@ def to_stablehlo(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> str:
         finals = zip(map(conversion.value_of, after), before, strict=True)
         return [*results, *(new for new, old in finals if new is not old)]
 
-    pure = _Pure(body, [_input(leaf) for leaf in leaves], name_of(fn))
+    pure = _Pure(body, [_input(leaf) for leaf in leaves], name_of(fn), leaves)
     constants = [from_constant(data).value for data in pure.captured()]
     types = pure.function.parameter_types[: len(leaves)]
     function = build(lambda *xs: inline(pure.function, [*xs, *constants]), types)

@@ -3,28 +3,33 @@
 from __future__ import annotations
 
 import collections
+import functools
 import threading
 import warnings
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
+from zymase.ir import TraceError
 from zymase.ir.source_lines import at_line
 from zymase.runtime.stages import CompileTimes, Stopwatch
-from zymase.tracer.jit.invocation import DEFAULTS, Invocation, Options
+from zymase.tracer.jit.invocation import DEFAULTS, Invocation, Options, evaluator
 from zymase.tracer.jit.recompiles import Call, Reason
 from zymase.tracer.jit.shortcuts import Shortcut, make_shortcut, no_shortcut
+from zymase.tracer.jit.variants import Search, Variants
 from zymase.tracer.objects import tree
 from zymase.tracer.objects.places import Place
 from zymase.tracer.objects.tree import signature
 from zymase.tracer.program.program import Program, flatten_call, trace_call
 from zymase.tracer.python import calls
 from zymase.tracer.state.guards import Unguardable
+from zymase.tracer.state.guesses import Missed, Occasion
+from zymase.tracer.state.log import Log
 from zymase.tracer.state.trace import active_region
-from zymase.tracer.user_code import user_stack_level
+from zymase.tracer.user_code import located, user_stack_level
 
 MAX_SIGNATURES = 64
-MAX_VARIANTS = 32
-"""How many signatures a function remembers, and how many traces of each."""
+MAX_TRACES = 64
+"""How many signatures a function remembers, and how many traces one call may take."""
 WARN_AFTER = 8
 """This many recompiles for one cause give a warning."""
 
@@ -41,8 +46,10 @@ class Cache:
     them.
     """
 
-    def __init__(self, name: str, options: Options = DEFAULTS, warns: bool = True) -> None:
-        self._name, self.options, self._warns = name, options, warns
+    def __init__(self, name: str, options: Options = DEFAULTS, is_eager: bool = False) -> None:
+        """One that `is_eager` neither warns nor speculates, since NumPy can do what it refuses."""
+        self._name, self.options, self._warns = name, options, not is_eager
+        self._evaluator = None if is_eager else evaluator(options)
         self._lock = threading.RLock()
         self.clear()
 
@@ -50,7 +57,7 @@ class Cache:
         with self._lock:
             self.shortcut: Shortcut = no_shortcut
             """For calls like the latest one that hit. Whoever takes it counts the hit."""
-            self._traces: dict[Hashable, list[Invocation]] = {}
+            self._traces: dict[Hashable, Variants] = {}
             self.hits = self._misses = 0
             self._reasons: collections.deque[str] = collections.deque(maxlen=1000)
             self._causes: collections.Counter[str] = collections.Counter()
@@ -65,42 +72,94 @@ class Cache:
     def times(self) -> CompileTimes:
         return self._watch.times
 
-    def call(self, target: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def call(
+        self,
+        target: Any,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        missed: Missed | None = None,
+    ) -> Any:
+        """`missed` is how the shortcut has failed, if it has."""
         if active_region.get() is not None:
             return calls.call(target, *args, **kwargs)
         structure, flat = flatten_call(target, args, kwargs)
-        key = (structure, *map(signature, flat.leaves))
-        found = self._find(key, flat)
-        if found is None:
-            with self._lock:
-                found = self._find(key, flat) or self._trace(key, structure, flat, target)
-        elif found.has_run:
-            found.shortcut = found.shortcut or make_shortcut(found, structure, flat.leaves)
-            self.shortcut = found.shortcut
-        return found.run(flat.leaves, flat.nodes)
+        key, search = (structure, *map(signature, flat.leaves)), Search()
+        variants = self._traces.get(key) or Variants()
+        occasion = Occasion(self._evaluator, variants.lessons, missed and missed.log or Log())
+        for each in variants.traces if missed else ():
+            if missed and missed.guess in each.program.guesses:
+                self._note(variants, search, each, missed)
+        for _ in range(MAX_TRACES + len(variants.traces)):
+            found, is_new = self._find(variants, search, flat), False
+            if found is None:
+                with self._lock:
+                    variants = self._traces.setdefault(key, variants)
+                    is_new = (found := self._find(variants, search, flat)) is None
+                    found = found or self._trace(key, structure, flat, target, search, occasion)
+            elif found.has_run:
+                found.shortcut = found.shortcut or make_shortcut(found, structure, flat.leaves)
+                self.shortcut = found.shortcut
+            self.hits += not is_new
+            try:
+                returned = found.run(flat.leaves, flat.nodes, occasion.log)
+            except Missed as error:
+                self.hits -= not is_new
+                self._note(variants, search, found, missed := error)
+                if is_new:
+                    occasion.reported[error.guess.key] = error.seen
+                    if not found.program.can_repeat:
+                        break
+            else:
+                variants.prefer(found)
+                return returned
+        problem = (
+            "the structure of the program depends on this value, and the function cannot be traced "
+            "again for it. Move input and output out of the function, or keep shapes fixed here"
+        )
+        raise located(TraceError(problem), missed.guess.location if missed else None)
 
-    def _find(self, key: Hashable, flat: tree.Flat) -> Invocation | None:
-        for each in self._traces.get(key, ()):
+    def _note(self, variants: Variants, search: Search, failed: Invocation, missed: Missed) -> None:
+        with self._lock:
+            missed.learn()
+            search.note(failed, missed)
+            if missed.guess.outdates:
+                variants.drop(failed)
+
+    def _find(self, variants: Variants, search: Search, flat: tree.Flat) -> Invocation | None:
+        for each in search.candidates(variants):
             if each.program.serves(flat.leaves, flat.nodes):
-                self.hits += 1
                 return each
         return None
 
     def _trace(
-        self, key: Hashable, structure: tree.Structure, flat: tree.Flat, target: Any
+        self,
+        key: Hashable,
+        structure: tree.Structure,
+        flat: tree.Flat,
+        target: Any,
+        search: Search,
+        occasion: Occasion,
     ) -> Invocation:
-        variants = self._traces.get(key, [])
-        call = Call(structure, flat.leaves, target)
-        reason = _why_not(variants[0].program, flat, call) if variants else call.since(self._latest)
-        with self._watch.stage("tracing", "tracing it. Loops that cannot be rolled take long"):
-            program = trace_call(structure, flat, self._name, (), self._changing)
-            if overlaps := program.overlaps(flat.leaves):
-                program = trace_call(structure, flat, self._name, overlaps, self._changing)
-        invocation = Invocation(program, flat.leaves, self.options, self._watch)
-        self._traces.pop(key, None)
-        self._traces[key] = [invocation, *variants[: MAX_VARIANTS - 1]]
+        self._traces[key] = variants = self._traces.pop(key)
         if len(self._traces) > MAX_SIGNATURES:
             del self._traces[next(iter(self._traces))]
+        call = Call(structure, flat.leaves, target)
+        if search.latest:
+            place = str(at_line("", search.latest.guess.location))
+            reason = Reason(
+                place, f"data that decide its structure have a new outcome{place}", is_outcome=True
+            )
+        elif variants.traces:
+            reason = _why_not(variants.traces[0].program, flat, call)
+        else:
+            reason = call.since(self._latest)
+        trace = functools.partial(trace_call, structure, flat, self._name, occasion=occasion)
+        with self._watch.stage("tracing", "tracing it. Loops that cannot be rolled take long"):
+            program = trace((), self._changing)
+            if overlaps := program.overlaps(flat.leaves):
+                program = trace(overlaps, self._changing)
+        invocation = Invocation(program, flat.leaves, self.options, self._watch)
+        variants.prefer(invocation)
         self._latest, self._changing = call, program.changing
         self._count(reason)
         return invocation
@@ -118,13 +177,18 @@ class Cache:
             warnings.warn(message, RuntimeWarning, stacklevel=user_stack_level())
         if self._warns and self._causes[reason.subject] >= WARN_AFTER:
             self._warns = False
-            warnings.warn(
-                f"{self._name} has been compiled {self._misses} times, because of "
-                f"{reason.subject}. This time, {reason.text}. Pass what changes from call to call "
-                "as an array of one shape, a float or a NumPy scalar such as np.int64(n)",
-                RuntimeWarning,
-                stacklevel=user_stack_level(),
+            why = (
+                f"because of {reason.subject}. This time, {reason.text}. Pass what changes from "
+                "call to call as an array of one shape, a float or a NumPy scalar such as "
+                "np.int64(n)"
             )
+            if reason.is_outcome:
+                why = (
+                    "since the shapes or the path at this line keep changing with the data. Use "
+                    f"arrays of a fixed shape there, with `np.where` or a mask{reason.subject}"
+                )
+            message = f"{self._name} has been compiled {self._misses} times, {why}"
+            warnings.warn(message, RuntimeWarning, stacklevel=user_stack_level())
 
 
 def _why_not(program: Program, flat: tree.Flat, call: Call) -> Reason:

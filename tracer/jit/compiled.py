@@ -14,6 +14,7 @@ from zymase.runtime.stages import CompileTimes
 from zymase.tracer.jit.cache import Cache, CacheInfo
 from zymase.tracer.jit.invocation import Options
 from zymase.tracer.jit.shortcuts import MISSED
+from zymase.tracer.state.guesses import Missed
 from zymase.tracer.state.trace import active_region
 from zymase.tracer.user_code import for_user, located
 
@@ -46,10 +47,14 @@ def _caller(cache: Cache, target: Any) -> Callable[..., Any]:
 
     def compiled(*args: Any, **kwargs: Any) -> Any:
         try:
-            if region() is not None or (y := cache.shortcut(target, args, kwargs)) is MISSED:
-                return cache.call(target, args, kwargs)
-            cache.hits += 1
-            return y
+            missed = None
+            try:
+                if region() is None and (y := cache.shortcut(target, args, kwargs)) is not MISSED:
+                    cache.hits += 1
+                    return y
+            except Missed as error:
+                missed = error
+            return cache.call(target, args, kwargs, missed)
         except Exception as error:
             if region() is not None:
                 raise

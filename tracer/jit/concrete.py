@@ -23,7 +23,7 @@ from zymase.tracer.objects.tree import mapped
 from zymase.tracer.state.trace import within_compile
 from zymase.tracer.user_code import for_user, located, refusal
 
-_EAGER = Cache("an operation", warns=False)
+_EAGER = Cache("an operation", is_eager=True)
 _ATTRIBUTES = {name for name in dir(np.ndarray) if not name.startswith("_")} - {"resize"}
 
 

@@ -7,15 +7,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from zymase.ir import pipeline
+from zymase.ir import Array, Op, TensorType, pipeline
+from zymase.ir.builder import build
 from zymase.ir.passes.trap_nans import trap_nans
 from zymase.runtime import devices
 from zymase.runtime.executable import executable_for
 from zymase.runtime.stages import Stopwatch
 from zymase.tracer.arrays.device import ConcreteArray
+from zymase.tracer.objects.generators import reserved, set_words, words_of
 from zymase.tracer.private.cpython import with_stack_room
 from zymase.tracer.program.program import Program
-from zymase.tracer.state.draws import saved_state
+from zymase.tracer.state.guesses import Evaluator, Missed
+from zymase.tracer.state.log import Log
 from zymase.tracer.user_code import located
 
 
@@ -28,6 +31,17 @@ class Options(NamedTuple):
 
 
 DEFAULTS = Options()
+
+
+def evaluator(options: Options) -> Evaluator:
+    """Runs one op as the program would, for a trace that needs its results."""
+
+    def run(op: Op, arrays: Sequence[Array]) -> Sequence[Array]:
+        function = build(op.emit, [TensorType(x.shape, x.dtype) for x in arrays])
+        optimize, backend, _, fast_math, native = options
+        return executable_for(function, optimize, backend, fast_math, native)(arrays)
+
+    return run
 
 
 class Invocation:
@@ -49,7 +63,6 @@ class Invocation:
         self._is_swapped = any(type(x) is np.ndarray and not x.dtype.isnative for x in arrays)
         self._is_idle = not program.function.results and not program.function.has_effects
         self._writes = tuple(program.outcome.writes)
-        self._may_fail = program.function.has_effects or options.debug_nans or bool(self._writes)
         self.has_run = False
         self.shortcut: Callable[..., Any] | None = None
 
@@ -60,24 +73,42 @@ class Invocation:
         plain = self.program.is_plain and all(
             type(x.fetch()) is np.ndarray for x in self.program.captured
         )
+        special = special or (self.program.channel.is_used and bool(self.program.guesses))
         return self._executable.direct if plain and not special else None
 
     def sender(self) -> Callable[[Any], Any] | None:
         return self._executable.sender()
 
-    def run(self, leaves: list[Any], nodes: list[Any]) -> Any:
-        if not (self._may_fail and self.program.generators):
-            return self._run(leaves, nodes)
-        restorers = list(map(saved_state, self.program.generators))
+    def run(self, leaves: list[Any], nodes: list[Any], log: Log | None = None) -> Any:
+        """`log` has what earlier runs of this call, and its tracing, have done."""
+        program = self.program
+        is_logged = program.channel.is_used and (program.guesses or (log and not log.is_empty))
         try:
-            return self._run(leaves, nodes)
-        except Exception:
-            for restore in restorers:
-                restore()
+            if not is_logged:
+                return self._run(leaves, nodes)
+            with program.channel.using(log := log or Log()):
+                return self._run(leaves, nodes)
+        except Missed as missed:
+            missed.log = log
             raise
 
     def _run(self, leaves: list[Any], nodes: list[Any]) -> Any:
-        fed = inputs = self.program.inputs(leaves)
+        inputs = self.program.inputs(leaves)
+        if not self.program.generators:
+            outputs = self._execute(inputs)
+        else:
+            sources = {n: inputs[n] for n in self.program.generators}
+            with reserved(sources.values()):
+                fed = [words_of(x) if n in sources else x for n, x in enumerate(inputs)]
+                outputs = self._execute(fed)
+                for number in sources.keys() & dict(self._writes):
+                    set_words(sources[number], fed[number])
+        self.has_run = True
+        return self.program.outcome.deliver(outputs, inputs, nodes)
+
+    def _execute(self, inputs: list[Any]) -> list[Any]:
+        """Run the program, and write to its inputs."""
+        fed = inputs
         for number, _ in self._writes:
             x = inputs[number]
             if not (x.flags.writeable if isinstance(x, np.ndarray) else type(x) is ConcreteArray):
@@ -92,8 +123,7 @@ class Invocation:
             for number, index in self._writes:
                 if outputs[index] is not inputs[number]:
                     inputs[number][...] = outputs[index]
-        self.has_run = True
-        return self.program.outcome.deliver(outputs, inputs, nodes)
+        return outputs
 
     def _run_on_device(self, inputs: Sequence[Any], fed: Sequence[Any]) -> list[Any]:
         if self._is_idle:

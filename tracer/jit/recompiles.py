@@ -15,6 +15,7 @@ class Reason(NamedTuple):
     subject: str
     text: str
     is_permanent: bool = False
+    is_outcome: bool = False
 
 
 def _argument_names(target: Any, count: int) -> list[str]:

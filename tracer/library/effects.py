@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextvars
 import copy
+import enum
 import functools
 import re
 import sys
@@ -44,6 +45,7 @@ _INPUT_OUTPUT = re.compile(
     "|read_.*|to_(csv|excel|hdf|parquet|pickle)|set_option|setcontext"
 )
 """The functions of the pure modules that are not pure."""
+_CLOCKS = re.compile("((process_|thread_)?time|perf_counter|monotonic)(_ns)?|now|utcnow|today")
 _QUERIES = frozenset(
     "isEnabledFor getEffectiveLevel locked is_set get_ident geterr get_printoptions get_option "
     "getenv expandvars expanduser abspath realpath getcwd getrecursionlimit __subclasses__".split()
@@ -87,6 +89,24 @@ def home_of(function: Any) -> str:
     return next(natives).__module__.partition(".")[0]
 
 
+def is_routine(function: Any) -> bool:
+    """Whether `function` is compiled code that we know nothing about, or reads the clock."""
+    package, name = home_of(function), getattr(function, "__name__", "")
+    if package in ("time", "datetime"):
+        return _CLOCKS.fullmatch(name) is not None
+    is_unknown = not is_library(package) or package == "ctypes" and not isinstance(function, type)
+    return (
+        is_unknown
+        and not hasattr(function, "cache_info")
+        and not isinstance(function, type)
+        or (
+            is_unknown
+            and isinstance(function, type)
+            and not issubclass(function, BaseException | enum.Enum)
+        )
+    )
+
+
 def note_effects(function: Any, has_arguments: bool = True) -> bool:
     """Have a call that may read or change the world made each time, by tracing each time.
 
@@ -108,6 +128,8 @@ def note_effects(function: Any, has_arguments: bool = True) -> bool:
     if touches_files or package in CHANGING_MODULES or not called_by_library():
         if not is_idle:
             region.trace.guards.never(what)
+    if package in ("warnings", "_warnings"):
+        return False
     if package in sys.stdlib_module_names or touches_files or package in DISPLAYS:
         region.will_act(what)
     elif not has_arguments or region.known_trips() <= UNROLLED_CALLS:

@@ -17,12 +17,14 @@ from typing import Any
 import numpy as np
 
 from zymase.ir import Binding, TraceError
-from zymase.tracer.arrays import conversion, dispatch, opaque, registry
+from zymase.tracer.arrays import conversion, dispatch, host, opaque, registry
+from zymase.tracer.arrays.inputs import current_inputs
 from zymase.tracer.arrays.registry import EVERYTHING, Group, Use, package_of, register
-from zymase.tracer.library.effects import DISPLAYS, ask, home_of, is_query, note_effects
+from zymase.tracer.library.effects import DISPLAYS, ask, home_of, is_query, is_routine, note_effects
 from zymase.tracer.objects import tree
 from zymase.tracer.objects.containers import is_transparent
 from zymase.tracer.objects.contents import is_fixed, is_opaque
+from zymase.tracer.objects.generators import is_generator
 from zymase.tracer.objects.places import (
     MUTABLE_COLLECTIONS,
     Element,
@@ -31,14 +33,19 @@ from zymase.tracer.objects.places import (
     attribute_place,
 )
 from zymase.tracer.objects.tree import mapped
-from zymase.tracer.python import calls
+from zymase.tracer.private import cpython
+from zymase.tracer.private.numpy import GLOBAL_RANDOM_STATE
+from zymase.tracer.python import calls, text
 from zymase.tracer.python.calls import iterated
 from zymase.tracer.python.control.iterators import is_iterator
-from zymase.tracer.python.hooks import scopes, text
+from zymase.tracer.python.hooks import scopes
 from zymase.tracer.python.values import load, made
 from zymase.tracer.rewrite.rewriting import rewritten
+from zymase.tracer.state.checks import is_handled
 from zymase.tracer.state.exposure import adopt, exposed, touching
-from zymase.tracer.state.trace import current_region, current_trace
+from zymase.tracer.state.lessons import here, suspect
+from zymase.tracer.state.speculation import is_blamed
+from zymase.tracer.state.trace import Region, current_region, current_trace
 from zymase.tracer.user_code import (
     is_library,
     parameter_names,
@@ -63,6 +70,7 @@ _BY_NAME = frozenset("__getattribute__ attrgetter methodcaller format_map copy j
 """The functions, types and modules of Python that can read any attribute."""
 _MAKERS = (*MUTABLE_COLLECTIONS, dataclasses.replace, types.SimpleNamespace)
 _TAKING_FUNCTIONS = (map, filter, functools.reduce, itertools.starmap, itertools.accumulate)
+_SOLVERS = ("scipy.optimize", "scipy.integrate", "scipy.sparse.linalg")
 _SEEDS = frozenset({"rng", "seed", "random_state"})
 _LOG_LEVELS = frozenset("debug info warning error critical log".split())
 
@@ -97,6 +105,20 @@ def _mutate(method: Any, /, *arguments: Any, **options: Any) -> Any:
 
 
 @_always(EVERYTHING)
+def _call_other(function: Any, /, *arguments: Any, **options: Any) -> Any:
+    """A function of Python's, or a compiled routine of any package that we do not know."""
+    site, name = here("call"), getattr(function, "__name__", "")
+    is_moved = name not in _SHALLOW | _MUTATORS and function not in (isinstance, id, callable)
+    if host.is_possible():
+        if is_routine(function) or is_blamed(site) or (is_moved and host.holds_objects(arguments)):
+            return host.call(function, arguments, options)
+    try:
+        return _call_native(function, *arguments, **options)
+    except TraceError as error:
+        may_move = is_moved and home_of(function) not in DISPLAYS and host.is_possible()
+        raise suspect(error, site if may_move else None)  # noqa: B904
+
+
 def _call_native(function: Any, /, *arguments: Any, **options: Any) -> Any:
     """Python's own functions take traced values as they take any object."""
     region, name = current_region(), getattr(function, "__name__", "")
@@ -136,8 +158,13 @@ def _call_native(function: Any, /, *arguments: Any, **options: Any) -> Any:
         scope = touching(*(x for x in given if not (callable(x) or is_transparent(type(x)))))
     if any(function is each for each in _TAKING_FUNCTIONS):
         arguments, options = mapped(_hooked, (arguments, options))
+    copies: dict[int, Any] = {}
     with scope as reach:
-        returned = function(*arguments, **options)
+        is_deep = function is copy.deepcopy and len(arguments) == 1 and not options
+        returned = function(*arguments, *[copies] * is_deep, **options)
+    for source in filter(is_generator, copies.get(id(copies), ())):
+        state = current_inputs().state_of(source).value
+        current_inputs().state_of(made(copies[id(source)])).write(state)
     if isinstance(function, type) and not is_transparent(function):
         adopt(region, returned, reach)
     if function is copy.deepcopy:
@@ -172,9 +199,11 @@ def _is_walked(arguments: Any) -> bool:
 
 def _call_memoized(function: Any, arguments: Any, options: Any) -> Any:
     """Call a cached function untraced, so that its cache never holds a traced value."""
+    if conversion.binding((arguments, options)) == Binding.RUN_TIME:
+        return calls.call(function.__wrapped__, *arguments, **options)
     arguments, options = opaque.known((arguments, options), "an argument of a memoised function")
     guards, place = current_trace().guards, Remembered(function, (arguments, (*options.items(),)))
-    with opaque.untraced():
+    with Region.suspended():
         remembered = place.get()
         if all(is_fixed(x) or guards.is_outside(x) for x in tree.nested_in((arguments, options))):
             guards.watch(place)
@@ -203,6 +232,11 @@ def _call_numerical(function: Any, /, *arguments: Any, **options: Any) -> Any:
         return getattr(load(owner), function.__name__)(*arguments, **options)
     if is_query(function):
         return ask(function, *arguments, **options)
+    if host.holds_objects((arguments, options)):
+        arguments, options = mapped(_listed_numbers, (arguments, options))
+    site = here("call")
+    if is_blamed(site) or host.holds_objects((arguments, options)):
+        return host.call(function, arguments, options)
     if isinstance(function, np.ufunc) and function.types[0].startswith("O"):
         current_trace().guards.never("a ufunc from `np.frompyfunc`")
     note_effects(function)
@@ -217,23 +251,60 @@ def _call_numerical(function: Any, /, *arguments: Any, **options: Any) -> Any:
     if registry.lookup(Use.TRACED if is_traced else Use.CONSTRUCTOR, function):
         with touching(*objects):
             return dispatch.call(function, arguments, options)
-    region = current_region()
-    plain: Callable[..., Any] | None = None
-    if conversion.binding((arguments, options)) != Binding.RUN_TIME:
-        plain = functools.partial(_call_with_contents, function)
-    elif type(function) is types.FunctionType:
-        plain = rewritten(function)
-    elif isinstance(function, type) and type(vars(function).get("__init__")) is types.FunctionType:
-        plain = functools.partial(calls.construct, region, function)
+    plain = _way_to_call(function, arguments, options)
+    if plain is None and not conversion.holds_traced((arguments, options)):
+        return host.call(function, arguments, options)
     if plain is None:
         return dispatch.call(function, arguments, options)
+    # The derivative of a solver's iterations is not that of its solution.
+    is_solver = (getattr(called, "__module__", None) or "").startswith(_SOLVERS)
+    is_solver = is_solver and any(map(callable, (*arguments, *options.values())))
+    is_known = conversion.binding((arguments, options)) != Binding.RUN_TIME
+    can_move = host.is_possible()
     try:
-        return plain(*arguments, **options)
-    except TraceError as error:  # What went wrong inside the library is of no use to its caller.
-        raise dispatch.unsupported(
-            public_name(called),
-            "Compute it outside the compiled function, or run it through zymase.callback",
-        ) from error
+        with current_trace().only_tracing() if is_solver else contextlib.nullcontext():
+            return plain(*arguments, **options)
+    except Exception as error:  # What went wrong inside the library is of no use to its caller.
+        if not isinstance(error, TraceError) and (
+            is_known or not (can_move and _may_be_ours(error))
+        ):
+            raise
+        advice = "Compute it outside the compiled function, or run it through zymase.callback"
+        refused = suspect(
+            dispatch.unsupported(public_name(called), advice), site if can_move else None
+        )
+        raise refused from None if is_solver and can_move else error
+
+
+def _may_be_ours(error: Exception) -> bool:
+    """Whether a library's code may have failed only because its arguments were traced."""
+    return isinstance(error, TypeError | AttributeError) and not is_handled(type(error))
+
+
+def _listed_numbers(x: Any) -> Any:
+    is_list = type(x) is host.HostObject and x.__class__ is list
+    return conversion.ARRAY_LIKES[type(x)](x) if is_list else x
+
+
+def _way_to_call(function: Any, arguments: Any, options: Any) -> Callable[..., Any] | None:
+    """It runs now if its arguments are known, and is traced if it is Python. None otherwise."""
+    draws = getattr(function, "__name__", "") == "rvs" or _draws(function, options)
+    draws = draws or any(map(is_generator, tree.nested_in((arguments, options))))
+    if draws and arguments and callable(family := arguments[0]):  # It holds a generator.
+        if (
+            getattr(sys.modules.get("scipy.stats"), str(getattr(family, "name", "")), None)
+            is family
+        ):
+            current_trace().guards.note(family, Element((family,), 0))
+    is_late = conversion.binding((arguments, options)) == Binding.RUN_TIME
+    if not (is_late or (draws and host.is_possible() and not isinstance(function, type))):
+        return functools.partial(_call_with_contents, function)
+    if type(function) is types.FunctionType:
+        return rewritten(function)
+    if isinstance(function, type) and type(vars(function).get("__init__")) is types.FunctionType:
+        if not cpython.keeps_state_in_c(function):
+            return functools.partial(calls.construct, current_region(), function)
+    return None
 
 
 def _is_data(x: Any) -> bool:
@@ -252,6 +323,7 @@ def _draws(function: Any, options: Any) -> bool:
 def _call_with_contents(function: Any, /, *arguments: Any, **options: Any) -> Any:
     if _draws(function, options):
         current_trace().guards.never(f"the random numbers of {public_name(function)}")
-        current_region().will_run_unseen(public_name(function))
+        with exposed(GLOBAL_RANDOM_STATE):
+            current_region().will_act(f"drawing in {public_name(function)}")
     returned = opaque.call_with_contents(function, arguments, options)
     return made(returned) if is_iterator(returned) else returned

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from zymase.ir import Binding, TraceError, ops
-from zymase.tracer.arrays import conversion, dispatch, registry
+from zymase.tracer.arrays import conversion, dispatch, host, registry
 from zymase.tracer.arrays.array import Kind, TracedArray
 from zymase.tracer.arrays.constants import is_weak
 from zymase.tracer.arrays.conversion import asarray, is_traced
@@ -19,11 +19,11 @@ from zymase.tracer.library import exact
 from zymase.tracer.library.python_numbers import number
 from zymase.tracer.objects import tree
 from zymase.tracer.objects.containers import is_transparent
-from zymase.tracer.python import calls
+from zymase.tracer.python import calls, text
 from zymase.tracer.python.calls import iterated
 from zymase.tracer.python.control import branches, forms
 from zymase.tracer.python.control.iterators import is_iterator, next_unless_left
-from zymase.tracer.python.hooks import access, operations, text
+from zymase.tracer.python.hooks import access, operations
 from zymase.tracer.python.hooks.scopes import catching
 from zymase.tracer.python.values import load, made
 from zymase.tracer.state.checks import check
@@ -66,8 +66,8 @@ def _fsum(iterable: Any) -> Any:
     total = exact.rounded_sum(terms)
     overflows = ops.reduce(ops.ReduceAnd, ops.is_finite(terms)) & ~ops.is_finite(total)
     above, below = (ops.reduce(ops.ReduceOr, terms.eq(end)) for end in (math.inf, -math.inf))
-    check(~overflows, OverflowError, "intermediate overflow in fsum", rare=True)
-    check(~(above & below), ValueError, "-inf + inf in fsum", rare=True)
+    check(~overflows, OverflowError, "intermediate overflow in fsum")
+    check(~(above & below), ValueError, "-inf + inf in fsum")
     return TracedArray(total, Kind.WEAK)
 
 
@@ -138,6 +138,8 @@ def _sorted(iterable: Any, /, **options: Any) -> Any:
 def _len(x: Any, /) -> Any:
     if is_traced(x) and x.ndim:
         return x.shape[0]
+    if type(x) is host.HostObject:
+        return host.call(len, (x,), {})
     return (
         len(x)
         if is_transparent(type(x)) and is_library(type(x).__module__)
@@ -160,7 +162,7 @@ def _getattr(owner: Any, name: Any, /, *default: Any) -> Any:
 
 
 def _type(*arguments: Any, **options: Any) -> Any:
-    traced = len(arguments) == 1 and is_traced(arguments[0])
+    traced = len(arguments) == 1 and type(arguments[0]).__module__.startswith("zymase.tracer")
     return arguments[0].__class__ if traced else type(*arguments, **options)
 
 

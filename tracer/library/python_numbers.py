@@ -132,18 +132,16 @@ def _elementary(
             y, xs = outcome.value, [x.value for x in numbers]
             given_nan = functools.reduce(operator.or_, (x.ne(x) for x in xs))
             finite = functools.reduce(operator.and_, map(ops.is_finite, xs))
-            is_new = name in _RARE or dtype is complex
             check(
                 y.eq(y) | given_nan | (~finite & (dtype is complex)),
                 ValueError,
                 "math domain error",
-                rare=is_new,
             )
             if name in ("pow", "gamma"):
                 check(xs[0].ne(0) | ops.is_finite(y) | ~finite, ValueError, "math domain error")
             problem = "domain" if overflow is ValueError else "range"
             if name not in _RARE or dtype is complex:
-                check(ops.is_finite(y) | ~finite, overflow, f"math {problem} error", rare=is_new)
+                check(ops.is_finite(y) | ~finite, overflow, f"math {problem} error")
         return TracedArray(outcome.value, Kind.WEAK)
 
     _when_traced(getattr(math if dtype is float else cmath, name))(implementation)

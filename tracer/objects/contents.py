@@ -11,7 +11,6 @@ import logging
 import numbers
 import pathlib
 import pickle
-import random
 import re
 import threading
 import types
@@ -21,8 +20,6 @@ import numpy as np
 
 from zymase.tracer.objects.containers import container_for
 from zymase.tracer.private import cpython
-
-RANDOM_SOURCES = (np.random.Generator, np.random.RandomState, random.Random)
 
 _VALUES = (
     *(type(None), type(...), type(NotImplemented), numbers.Number, str, bytes, range, enum.Enum),

@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 import threading
 import types
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from zymase.ir import Array, Value, ops
@@ -13,10 +13,11 @@ from zymase.tracer.arrays import doubts
 from zymase.tracer.arrays.array import Kind, Storage, TracedArray
 from zymase.tracer.arrays.conversion import asarray
 from zymase.tracer.arrays.device import ConcreteArray, Viewing, view_of
-from zymase.tracer.arrays.inputs import Inputs
+from zymase.tracer.arrays.inputs import Inputs, current_inputs
 from zymase.tracer.objects import tree
-from zymase.tracer.objects.containers import Snapshot, container_of
+from zymase.tracer.objects.containers import SPECIAL, Container, Snapshot, container_of
 from zymase.tracer.objects.contents import duplicate, is_fixed
+from zymase.tracer.objects.generators import Family, family_of, is_generator
 from zymase.tracer.objects.places import Order, Whole, variables_of
 from zymase.tracer.python.control import aliases
 from zymase.tracer.python.control.iterators import is_iterator
@@ -50,6 +51,22 @@ class _New:
         return duplicate(self._model, self._older) if self._copies else self._model
 
 
+class _NewGenerator:
+    def __init__(self, family: Family, state: TracedArray) -> None:
+        self.family, self.state = family, state
+
+
+class _NewGenerators(Container):
+    def take_apart(self, x: Any) -> tuple[Hashable, Sequence[Any]]:
+        return x.family, [x.state]
+
+    def make(self, keys: Any, parts: list[Any]) -> Any:
+        return keys.make(*parts)
+
+
+SPECIAL[_NewGenerator] = _NewGenerators(_NewGenerator)
+
+
 def _cannot_be_copied(x: Any) -> bool:
     """Whether `x` has an identity or a state of its own that `copy.deepcopy` would not renew."""
     if type(x) is types.BuiltinFunctionType:
@@ -65,6 +82,12 @@ class _Results(tree.Flat):
     """A walk in which the mutable objects that are new and cannot be walked are leaves."""
 
     def add(self, x: Any) -> tree.Structure:
+        if id(x) not in self.seen and is_generator(x):
+            state = current_inputs().state_of(x)
+            if current_inputs().position(state) is None:
+                return self.add(_NewGenerator(family_of(x), state))
+            self.seen[id(x)] = len(self.leaves)
+            self.leaves.append(state)
         is_atom = id(x) not in self.seen and container_of(x) is None and not tree.is_leaf(x)
         if is_atom and not current_trace().guards.is_outside(x) and _cannot_be_copied(x):
             current_trace().guards.never(f"a new {type(x).__name__} that outlives the call")

@@ -8,18 +8,20 @@ import functools
 import inspect
 import itertools
 import types
+import warnings
 from collections.abc import Callable, Iterator
 from typing import Any, cast
 
-from zymase.ir import TraceError
 from zymase.tracer.arrays import conversion, registry
 from zymase.tracer.objects.places import UNSET, Attribute, Remembered
+from zymase.tracer.objects.tree import mapped
 from zymase.tracer.private import cpython
-from zymase.tracer.python import sharing
+from zymase.tracer.python import sharing, text
 from zymase.tracer.python.hooks.scopes import suppressing
 from zymase.tracer.python.values import made
 from zymase.tracer.rewrite.rewriting import rewritten
 from zymase.tracer.state.exposure import exposed, is_inert, touching
+from zymase.tracer.state.lessons import UNCATCHABLE
 from zymase.tracer.state.trace import (
     Region,
     active_region,
@@ -66,9 +68,27 @@ def resolve(function: Any) -> Any:
     if kind is types.MethodType and not is_library(getattr(function, "__module__", None)):
         return functools.partial(resolve(function.__func__), function.__self__)
     if isinstance(function, type) and not is_library(function.__module__):
-        if not issubclass(function, BaseException) and kind.__call__ is type.__call__:
+        is_python = not issubclass(function, BaseException) and not cpython.is_native(function)
+        if is_python and kind.__call__ is type.__call__:
             return functools.partial(construct, region, function)
-    return user_method(function, "__call__") or registry.replacement(function)
+    if method := user_method(function, "__call__"):
+        return method
+    stand_in = registry.replacement(function)
+    if region.trace.has_labels and not _only_shows(function, stand_in):
+        return functools.partial(_with_plain_text, stand_in)
+    return stand_in
+
+
+def _only_shows(function: Any, stand_in: Any) -> bool:
+    """Whether a call takes text that is not yet decided."""
+    shows = getattr(stand_in, "func", stand_in) in (text.at_run_time, text.deferred)
+    is_error = isinstance(function, type) and issubclass(function, BaseException)
+    is_append = type(getattr(function, "__self__", None)) is list and function.__name__ == "append"
+    return shows or is_error or is_append or function is warnings.warn
+
+
+def _with_plain_text(function: Any, /, *arguments: Any, **options: Any) -> Any:
+    return function(*mapped(text.plain, arguments), **mapped(text.plain, options))
 
 
 def _dispatch(choose: Callable[[type], Any], x: Any, /, *arguments: Any, **options: Any) -> Any:
@@ -87,7 +107,7 @@ def _call_without_source(region: Region, function: Any, /, *arguments: Any, **op
     advice, trace.advice = trace.advice, _NO_SOURCE.format(function.__name__)
     try:
         with exposed(function, arguments, options):
-            return function(*arguments, **options)
+            return _with_plain_text(function, *arguments, **options)
     finally:
         trace.advice = advice
 
@@ -203,7 +223,7 @@ class _Manager:
     def __exit__(self, *error: object) -> Any:
         self._trace.may_swallow -= self._may_swallow
         swallows = special(type(self._manager).__exit__, "__exit__", self._manager, *error)
-        return not isinstance(error[1], TraceError) and swallows
+        return not isinstance(error[1], UNCATCHABLE) and swallows
 
 
 def entered(manager: Any) -> Any:

@@ -2,7 +2,6 @@
 
 # ruff: noqa: F401
 
-from zymase.ir import TraceError as Refusal
 from zymase.tracer.python.calls import entered, iterated, resolve, unpacked
 from zymase.tracer.python.control.branches import (
     both,
@@ -37,8 +36,11 @@ from zymase.tracer.python.hooks.scopes import (
     will_import,
     will_rebind,
 )
-from zymase.tracer.python.hooks.text import formatted, joined
+from zymase.tracer.python.text import formatted, joined, plain
 from zymase.tracer.python.values import load, made
 from zymase.tracer.rewrite import rewriting
+from zymase.tracer.state.lessons import UNCATCHABLE
 
-vars(rewriting.hooks).update({name: x for name, x in globals().items() if callable(x)})
+vars(rewriting.hooks).update(
+    {name: x for name, x in globals().items() if callable(x)}, Refusal=UNCATCHABLE
+)

@@ -28,6 +28,7 @@ from zymase.tracer.objects.places import Variable, variables_of
 from zymase.tracer.python.control.emission import current_policy
 from zymase.tracer.python.values import load
 from zymase.tracer.state.guards import same
+from zymase.tracer.state.lessons import Unreached
 from zymase.tracer.state.trace import Purpose, Region, active_region, current_region
 from zymase.tracer.user_code import is_raised_by_us
 
@@ -97,10 +98,15 @@ def caller(function: types.FunctionType, hooked: types.FunctionType) -> Callable
             while helper.is_big and helper.freedom and not trace.handled:
                 try:
                     return _shared(helper, function, hooked, (arguments, options))
-                except Exception as error:  # If it is the user's, it is raised again below.
+                except (
+                    Exception,
+                    Unreached,
+                ) as error:  # If it is the user's, it is raised again below.
                     helper.freedom = _Freedom(max(helper.freedom - 1, 0))
                     trace.instruction_count = start
-                    if not isinstance(error, TraceError | _Unshareable) and is_raised_by_us(error):
+                    if not isinstance(
+                        error, TraceError | _Unshareable | Unreached
+                    ) and is_raised_by_us(error):
                         unexplained = error
             returned = hooked(*arguments, **options)
         finally:
@@ -162,7 +168,7 @@ class _Recording:
         functions = [x for x in fixed if type(x) is types.FunctionType]
         token = _called.set(functions)
         try:
-            with Region(Purpose.ROLLED) as region:
+            with Region(Purpose.ROLLED, entry=None) as region:
                 self._record(region, hooked, structure, leaves, given)
         finally:
             _called.reset(token)
@@ -193,7 +199,7 @@ class _Recording:
         nodes: list[Any] = []
         filled = [copies.get(n, x) for n, x in enumerate(leaves)]
         arguments, options = tree.rebuild(structure, filled, nodes)
-        region.trace.entangled.update({id(x): x for x in (*nodes, *copies.values())})
+        region.trace.entangled.update({id(x): (x, None) for x in (*nodes, *copies.values())})
         flat = tree.Flat(is_opaque=lambda x: not region.owns(x))
         self._structure = flat.add(hooked(*arguments, **options))
         if region.changes() or not all(type(x) in _PLAIN for x in flat.atoms):

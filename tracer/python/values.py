@@ -41,6 +41,8 @@ def load(x: Any, is_new: bool = False) -> Any:
         x = x.items if kind is GrowingList else current_inputs().copies.get(id(x), x)
         if iterators.is_iterator(x):
             iterators.will_advance(region, x)
+        if id(x) in region.trace.hosted:
+            return region.trace.hosted[id(x)][0]
         return region.trace.growing.get(id(x), x)
     region.trace.guards.pin(x)
     return x

@@ -143,6 +143,9 @@ class Expressions(ast.NodeTransformer):
     def visit_Dict(self, node: ast.Dict) -> ast.AST:
         self.generic_visit(node)
         pairs = zip(node.keys, node.values, strict=True)
+        node.keys = [
+            x if isinstance(x, ast.Constant | None) else hook("plain", x) for x in node.keys
+        ]
         node.values = [x if key else hook("unpacked", x) for key, x in pairs]
         return node
 

@@ -15,8 +15,10 @@ from typing import Any
 
 import numpy as np
 
+from zymase.ir import TraceError
 from zymase.tracer.objects import tree
-from zymase.tracer.objects.contents import RANDOM_SOURCES, fingerprint, is_fixed
+from zymase.tracer.objects.contents import fingerprint, is_fixed
+from zymase.tracer.objects.generators import GENERATORS, is_generator, set_words, words_of
 from zymase.tracer.objects.places import MUTABLE_COLLECTIONS, UNSET, Buffer, Entry, Place, Whole
 from zymase.tracer.state.guards import contents_of
 from zymase.tracer.state.trace import CONTROL, Region, active_region
@@ -28,7 +30,7 @@ _COMPARED_BYTES = 1 << 16
 """Outside branches and loops a larger buffer is not copied. Its guard notices a change."""
 UNROLLED_CALLS = 1000
 """A loop is unrolled so that unknown code runs on each of its trips, up to this many."""
-_ONLY_READ = ("pandas", "operator", "_struct", "scipy")
+ONLY_READ = ("pandas", "operator", "_struct", "scipy")
 """Packages whose opaque objects are seldom changed by a call."""
 
 
@@ -70,17 +72,22 @@ class _Before:
         self._caches = {id(vars(x)) for x in reach.instances if _keeps_caches(x)}
         collections = (x for x in objects if issubclass(type(x), MUTABLE_COLLECTIONS))
         self._collections = [(Whole(x), Whole(x).get()) for x in collections]
-        drawn_from = (x for x in objects if issubclass(type(x), RANDOM_SOURCES))
-        self._generators = [(x, fingerprint(x)) for x in drawn_from]
+        drawn_from = (x for x in objects if issubclass(type(x), GENERATORS))
+        self._generators = [(x, words_of(x) if is_generator(x) else None) for x in drawn_from]
+        if any(region.trace.inputs.has_written(x) for x, _ in self._generators):
+            raise refusal(
+                "a generator that the function has drawn from goes to code that is not traced. "
+                "Give that code a generator of its own"
+            )
         buffers = [x for x in objects if type(x) in _BUFFERS]
         if any(region.trace.inputs.has_written(x) for x in buffers):
             raise _shared_array()
         copied = (x for x in buffers if is_careful or np.asarray(x).nbytes <= _COMPARED_BYTES)
         self._buffers = [(Buffer(x), Buffer(x).get()) for x in copied]
-        hidden = (x for x in reach.opaque if type(x) not in _BUFFERS and not _is_new(region, x))
+        hidden = (x for x in reach.opaque if type(x) not in _BUFFERS and not is_new(region, x))
         self._opaque = [(x, fingerprint(x)) for x in hidden] if is_careful else []
         for x, _ in self._opaque:  # A change would be seen only after it could no longer be undone.
-            is_read = type(x).__module__.partition(".")[0] in _ONLY_READ
+            is_read = type(x).__module__.partition(".")[0] in ONLY_READ
             if not is_read and region.known_trips() <= UNROLLED_CALLS:
                 region.will_run_unseen(f"a {type(x).__name__}")
 
@@ -99,14 +106,24 @@ class _Before:
                 if self._region.trace.inputs.follows(place.owner):
                     raise _shared_array()
                 self._redo(place, old)
-        if any(state is None or fingerprint(x) != state for x, state in self._generators):
-            self._region.trace.guards.never("a random draw by code that is not traced")
-            self._region.will_run_unseen("a random draw")
+        for x, words in self._generators:
+            if words is None or words_of(x).tobytes() != words.tobytes():
+                self._note_draw(x, words)
         for x, contents in self._opaque:
             if contents is None:
                 self._region.will_run_unseen(f"a {type(x).__name__}")
             elif fingerprint(x) != contents:
                 self._region.will_act(f"changing a {type(x).__name__}")
+
+    def _note_draw(self, source: Any, before: Any) -> None:
+        what = "a random draw by code that is not traced"
+        try:
+            self._region.will_act(what)
+        except TraceError:
+            if before is not None:
+                set_words(source, before)
+            raise
+        self._region.trace.guards.never(what)
 
     def _redo(self, place: Place, old: Any) -> None:
         new = place.get()
@@ -125,7 +142,7 @@ def _keeps_caches(x: Any) -> bool:
     return is_installed(package) and package not in sys.stdlib_module_names
 
 
-def _is_new(region: Region, x: Any) -> bool:
+def is_new(region: Region, x: Any) -> bool:
     """Whether `x` was made inside the innermost branch or loop."""
     for each in region.lineage():
         if each.owns(x) or each.purpose in CONTROL:

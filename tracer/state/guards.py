@@ -13,6 +13,7 @@ import numpy as np
 from zymase.ir import Array, Location
 from zymase.tracer.objects.containers import container_of, holdings
 from zymase.tracer.objects.contents import fingerprint
+from zymase.tracer.objects.generators import is_generator
 from zymase.tracer.objects.places import (
     MUTABLE_COLLECTIONS,
     UNSET,
@@ -137,12 +138,15 @@ class Guards:
         """By its identity, where each mutable collection was found."""
         self._stand_ins: set[int] = set()
         self._unread: set[int] = set()
+        self.is_spent = False
+        """Whether the trace serves this call only."""
 
     def require(self, holds: Callable[[], bool], what: object) -> None:
         self._reads.append((holds, True, what))
 
     def never(self, why: str) -> None:
         """Keep the trace from being reused, for this reason."""
+        self.is_spent = True
         self.require(lambda: False, Unguardable(why, user_location()))
 
     def is_first(self, subject: Hashable) -> bool:
@@ -279,5 +283,5 @@ class Guards:
 
 
 def _is_array(x: Any) -> bool:
-    """Whether `x` is an array that can be written to, and so is fetched anew for each call."""
-    return issubclass(type(x), np.ndarray) or type(x) in MUTABLE_ARRAYS
+    """Whether `x` is a mutable array or a generator, and so is fetched anew for each call."""
+    return issubclass(type(x), np.ndarray) or type(x) in MUTABLE_ARRAYS or is_generator(x)

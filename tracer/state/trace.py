@@ -2,22 +2,28 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import enum
 import math
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from contextvars import ContextVar
+from dataclasses import replace
 from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
-from zymase.ir import Array, Binding, Location, Op, Value
+import numpy as np
+
+from zymase.ir import Array, Binding, Location, Op, TensorType, Value
 from zymase.ir.analysis.contents import Computed
 from zymase.ir.analysis.integers import Integers
 from zymase.ir.builder import Builder
 from zymase.tracer.objects import tree
 from zymase.tracer.objects.places import UNSET, Element, Item, Order, Place, Variable
 from zymase.tracer.private import cpython
-from zymase.tracer.state.draws import Draw, Repeat
 from zymase.tracer.state.guards import Guards
+from zymase.tracer.state.guesses import Occasion
+from zymase.tracer.state.lessons import Site, suspect
+from zymase.tracer.state.log import Channel
 from zymase.tracer.user_code import refusal, user_location
 
 T = TypeVar("T")
@@ -40,6 +46,10 @@ class InputSource(Protocol):
     """The inputs of a trace, as far as they can be known without knowing arrays."""
 
     def specialize(self, parameter: Value) -> Array: ...
+    def is_parameter(self, value: Value) -> bool: ...
+
+    def contents(self, parameter: Value) -> Array: ...
+
     def follows(self, data: Array) -> bool: ...
 
     def has_written(self, data: Array) -> bool: ...
@@ -48,20 +58,24 @@ class InputSource(Protocol):
 
 
 class Trace:
-    """The state of one trace. If it `specializes`, conditions are evaluated and guarded where they
-    can be.
-    """
-
     inputs: InputSource
 
-    def __init__(self, specializes: bool = False) -> None:
-        self.specializes = specializes
+    def __init__(self, occasion: Occasion | None = None) -> None:
+        self.occasion = occasion or Occasion()
+        self.lessons = self.occasion.lessons
+        self.channel = Channel()
+        self.rehearsal: Any = None
+        self.guessed: collections.Counter[Site] = collections.Counter()
+        self.hopes: list[Site] = []
+        """The sites at which it has assumed, without looking, that nothing goes wrong."""
         self.helpers: dict[object, Any] = {}
         """What `python.sharing` knows of each of the user's functions, by its code's identity."""
-        self.could_specialize = False
-        """Whether it has branched on such a condition, or has lost track of a view in a loop."""
         self.has_acted = False
-        """Whether it may have had a side effect that cannot be undone."""
+        """Whether code without hooks may have changed something."""
+        self.has_labels = False
+        """Whether a string has come to depend on a traced branch or loop."""
+        self.is_final = False
+        """Whether it has had a side effect that cannot be undone, and so must not be repeated."""
         self.guards = Guards()
         self.known = Computed()
         """Contents that have been computed ahead of run time."""
@@ -77,9 +91,11 @@ class Trace:
         """How many times the enclosing unrolled loops run the code that is being traced."""
         self.growing: dict[int, Any] = {}
         """By identity, what stands in for each list that an enclosing rolled loop appends to."""
-        self.entangled: dict[int, Any] = {}
-        """By identity, the objects that may be one and the same, depending on the path taken."""
-        self.advanced: dict[int, tuple[Iterator[Any], Region | None]] = {}
+        self.hosted: dict[int, tuple[Any, Any]] = {}
+        """By identity, what stands in for each object that has gone to the host, and the object."""
+        self.entangled: dict[int, tuple[Any, Site | None]] = {}
+        """By identity, the objects that may be one and the same, and where that came about."""
+        self.advanced: dict[int, tuple[Iterator[Any], Region | None, Site | None]] = {}
         """By identity, each iterator that only some paths advance, and where it still serves."""
         self.doubts: dict[Value, Any] = {}
         """What `arrays.doubts` knows of the values that are something else on some paths."""
@@ -91,8 +107,22 @@ class Trace:
         )
         """The way out, when a run-time value is needed while tracing."""
 
+    @contextlib.contextmanager
+    def only_tracing(self) -> Iterator[None]:
+        """Refuse what would take speculation or a call on the host."""
+        occasion, self.occasion = self.occasion, replace(self.occasion, evaluator=None)
+        try:
+            yield
+        finally:
+            self.occasion = occasion
+
+    @property
+    def can_restart(self) -> bool:
+        return not (self.is_final or (self.has_acted and self.guards.is_spent))
+
     def close(self) -> None:
-        self.helpers, self.doubts = {}, {}
+        self.helpers, self.doubts, self.hosted, self.rehearsal = {}, {}, {}, None
+        self.occasion = Occasion()
         if hasattr(self, "inputs"):
             self.inputs.finish()
         self.guards.finish()
@@ -133,7 +163,15 @@ class Purpose(enum.Enum):
 
 
 CONTROL = (Purpose.BRANCH, Purpose.LOOP, Purpose.ROLLED)
+REPEATED = (Purpose.MAPPED, Purpose.LOOP, Purpose.ROLLED)
 MAX_INSTRUCTIONS = 250_000
+
+
+class Example(NamedTuple):
+    """How to get something from the contents that an outer value has on this call."""
+
+    source: Value
+    pick: Callable[[Array], Any] = np.asarray
 
 
 class Region(Builder):
@@ -143,15 +181,27 @@ class Region(Builder):
     The outermost one works on copies of the arguments, and journals only writes outside those.
     """
 
-    def __init__(self, purpose: Purpose, within: Region | Trace | None = None) -> None:
+    def __init__(
+        self,
+        purpose: Purpose,
+        within: Region | Trace | None = None,
+        site: Site | None = None,
+        entry: Sequence[Example] | None = (),
+    ) -> None:
+        """The region is entered if all of `entry` are true. None if that cannot be said."""
         super().__init__()
+        self.site, self.entry = site, entry
+        self.examples: dict[Value, Example] = {}
+        """What each parameter is the first time that the region runs."""
+        self.decided: dict[Value, Array] = {}
+        self.script: list[bool] | None = None
+        """If one path through it is being traced: the turns that are still to be taken."""
         within = within or current_region()
         self.purpose = purpose
         self.parent = within if isinstance(within, Region) else None
         self.trace: Trace = within.trace if isinstance(within, Region) else within
         self.repeats: tuple[int, Value] | None = None
         """For a loop: how many trips there is room for, and the trip."""
-        self.draws: list[Draw | Repeat] = []
         self.outgrown: list[list[Any]] = []
         """Lists that this loop indexes past their ends, and so is presumed to append to."""
         self.readers: dict[Hashable, Collection[Value]] = {}
@@ -169,10 +219,25 @@ class Region(Builder):
         if error[0] is not None:
             self.undo()
         elif self.parent is not None and self.purpose is Purpose.FUNCTION:
-            self.parent.draws += self.draws
             for thing in self._born.values():
                 self.parent.made(thing)
+        self.examples, self.decided = {}, {}
         del self._activation
+
+    @staticmethod
+    @contextlib.contextmanager
+    def suspended() -> Iterator[None]:
+        """Rewritten code that is called from here runs as plain Python."""
+        token = active_region.set(None)
+        try:
+            yield
+        finally:
+            active_region.reset(token)
+
+    def parameter_for(self, example: Example, type: TensorType | None = None) -> Value:
+        value = self.parameter(type or example.source.type)
+        self.examples[value] = example
+        return value
 
     @contextlib.contextmanager
     def resumed(self) -> Iterator[None]:
@@ -213,11 +278,13 @@ class Region(Builder):
 
     def will_write(self, place: Place, subject: object = None) -> None:
         """Journal a place before it is written. For an attribute, `subject` is its object."""
-        if id(place.owner) in self.trace.entangled or id(subject) in self.trace.entangled:
-            raise refusal(
+        entangled = self.trace.entangled
+        if found := entangled.get(id(place.owner)) or entangled.get(id(subject)):
+            problem = refusal(
                 "this object may be one of several, depending on a traced branch, loop or index, "
                 "so it cannot be changed. Make a new one, or change each in its own branch"
             )
+            raise suspect(problem, found[1])
         if type(place) is Item and self.parent is not None and place.get() is UNSET:
             self.will_write(Order(place.owner))
         self.trace.write_count += 1
@@ -249,7 +316,7 @@ class Region(Builder):
         for region in self.lineage():
             if region.purpose in CONTROL:
                 raise refusal(f"{what} cannot be part of {region.purpose.value}. Move it out")
-        self.trace.has_acted = True
+        self.trace.has_acted = self.trace.is_final = True
 
     def will_run_unseen(self, name: str) -> None:
         if self.can_unroll:

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from zymase.tracer.objects.containers import Walked, holdings, is_transparent
-from zymase.tracer.objects.contents import RANDOM_SOURCES, is_fixed, is_opaque
+from zymase.tracer.objects.contents import is_fixed, is_opaque
+from zymase.tracer.objects.generators import GENERATORS
 from zymase.tracer.objects.places import (
     Attribute,
     Element,
@@ -99,7 +100,7 @@ class Reach:
             return [*self._in_class(kind), *self._in_attributes(x)]
         if issubclass(kind, weakref.ref) and not any(x is root for root in self._roots):
             return [weakref.ref.__call__(x)]
-        if is_fixed(x) or issubclass(kind, RANDOM_SOURCES) or _is_ours(x, self._guards):
+        if is_fixed(x) or issubclass(kind, GENERATORS) or _is_ours(x, self._guards):
             return self._in_class(kind)
         held = [item for item, _ in holdings(x)]
         if issubclass(kind, np.ndarray):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import functools
 import os
 from collections.abc import Callable, Iterator
 from enum import IntEnum
@@ -128,19 +129,25 @@ class Writer(Code):
 _functions: list[Callable[[Module], None]] = []
 
 
-def defined(signature: str) -> Callable[[Callable[..., Register | None]], None]:
-    """Decorate what writes a function, given the types of its result and of its parameters."""
-    returns, *takes = signature.split()
+def definer(
+    functions: list[Callable[[Module], None]], attributes: str
+) -> Callable[[str], Callable[[Callable[..., Register | None]], None]]:
+    """Makes a decorator for what writes a function, given its result's and parameters' types."""
 
-    def decorate(write: Callable[..., Register | None]) -> None:
+    def decorate(signature: str, write: Callable[..., Register | None]) -> None:
+        returns, *takes = signature.split()
+
         def define(module: Module) -> None:
             code = Writer(module, takes)
             code.do(f"ret {write(code, *code.parameters) or 'void'}")
-            code.define(write.__name__.removeprefix("_"), returns, "noinline", public=True)
+            code.define(write.__name__.removeprefix("_"), returns, attributes, public=True)
 
-        _functions.append(define)
+        functions.append(define)
 
-    return decorate
+    return lambda signature: functools.partial(decorate, signature)
+
+
+defined = definer(_functions, "noinline")
 
 
 def module() -> Module:

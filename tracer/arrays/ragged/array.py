@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from zymase.ir import Array, Binding, DType, Operand, TraceError, Value, ops
+from zymase.ir import Array, Binding, DType, Operand, Value, ops
 from zymase.tracer.arrays import conversion, indexing, registry, views
 from zymase.tracer.arrays.array import ArrayBase, Kind, TracedArray, result
 from zymase.tracer.arrays.ragged import chunks
@@ -19,14 +19,16 @@ from zymase.tracer.arrays.ragged.extents import (
     Extents,
     Run,
     live_lanes,
+    moved,
     only,
     whole,
     without,
 )
 from zymase.tracer.arrays.registry import Use
-from zymase.tracer.state.checks import check
+from zymase.tracer.state import speculation
+from zymase.tracer.state.lessons import here
 from zymase.tracer.state.trace import is_visible, leak
-from zymase.tracer.user_code import refusal, signature_of
+from zymase.tracer.user_code import signature_of
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -79,6 +81,13 @@ class RaggedArray(ArrayBase):
     def binding(self) -> Binding:
         limits = [x.binding for extent in self.extents if extent for x in extent.operands]
         return max([self.padded.binding(), *limits])
+
+    def packed(self) -> RaggedArray:
+        """A copy whose elements lie in the first lanes of each axis."""
+        value, extents = self.value, [e and Run(e.size, e.length) for e in self.extents]
+        for axis, (old, new) in enumerate(zip(self.extents, extents, strict=True)):
+            value = moved(value, axis, old, new) if old and new else value
+        return RaggedArray(TracedArray(value), tuple(extents))
 
     def with_static_shape(self) -> TracedArray:
         """The ordinary view of the same elements. The trace is specialised on its shape."""
@@ -155,17 +164,24 @@ def _fixed(x: TracedArray, axis: int, extent: Extent) -> TracedArray:
         positions = ops.constant(np.flatnonzero(known[0]))
         shape = (*x.shape[:axis], positions.size, *x.shape[axis + 1 :])
         return x.viewed(_Taken(axis, positions), x.type.with_shape(shape), None)
-    if not isinstance(extent, Run) or extent.usual is None or extent.step.constant is None:
-        raise refusal(
-            "the length of this array is known only at run time, and here it has to be fixed. "
-            "Reduce it, or assign it to a mask or a slice of a fixed-size array; "
-            "or keep every element, as in `np.where(mask, x, 0)`"
-        )
-    message = (
-        f"a window of {extent.usual} elements was cut to {{}} by the end of its array, and here "
-        "its length has to be fixed. Clip its start first"
-    )
-    check(extent.length.eq(extent.usual), TraceError, message, extent.length)
+    window = here("window")
+    if (
+        not isinstance(extent, Run)
+        or extent.usual is None
+        or extent.step.constant is None
+        or speculation.is_blamed(window)
+    ):
+        length = int(conversion.known_value(extent.length, "the length of an array"))
+        if not isinstance(extent, Run) or extent.step.constant is None:
+            shape = (*x.shape[:axis], length, *x.shape[axis + 1 :])
+            return x.viewed(
+                _Taken(axis, extent.lanes(ops.iota([length]))), x.type.with_shape(shape), None
+            )
+        start = extent.first if extent.first.constant is None else int(extent.first.constant)
+        spans[axis] = views.Span(start if length else 0, length, int(extent.step.constant))
+        return indexing.windowed(x, spans)
+    problem = "a window was cut short by the end of its array. Clip its start first"
+    speculation.require(extent.length.eq(extent.usual), problem, window)
     spans[axis] = views.Span(extent.first, extent.usual, int(extent.step.constant))
     return indexing.windowed(x, spans)
 

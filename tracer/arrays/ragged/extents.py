@@ -188,3 +188,10 @@ def only(extents: Extents, axes: tuple[int, ...] | range) -> Extents:
 
 def without(extents: Extents, axis: int) -> Extents:
     return (*extents[:axis], None, *extents[axis + 1 :])
+
+
+def capacity_for(length: int) -> int:
+    """Room for this many elements and a few more. Four sizes lie between two powers of two."""
+    wanted = max(length + length // 8, 8)
+    unit = 1 << (wanted.bit_length() - 3)
+    return -(-wanted // unit) * unit

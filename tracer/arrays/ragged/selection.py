@@ -89,6 +89,8 @@ class Picked(NamedTuple):
 
 
 def _entry(item: Any) -> Any:
+    if type(item) in conversion.ARRAY_LIKES:
+        item = conversion.ARRAY_LIKES[type(item)](item)
     if not isinstance(item, RaggedArray):
         return indexing.entry_for(item)
     if item.dtype.kind not in "biu":

@@ -18,6 +18,7 @@ from zymase.tracer.arrays.conversion import (
     contents,
     holds_traced,
     integer,
+    traced_within,
     value_of,
 )
 from zymase.tracer.arrays.dispatch import unsupported
@@ -91,7 +92,10 @@ def stand_in(x: Any, longest: int | None = None) -> Any:
 
 def known(x: Any, what: str) -> Any:
     """The contents of an argument that decides the shape of the result."""
-    if binding(x) == Binding.RUN_TIME:
+    if any(
+        each.type.inexact and binding(each) == Binding.RUN_TIME
+        for each in map(asarray, traced_within(x))
+    ):
         raise unsupported(
             f"{what} that is known only at run time",
             "It decides the shape of the result. Make it from constants or from plain ints",

@@ -27,6 +27,15 @@ from zymase.tracer.state.bounds import affine
 
 def _length(start: Any, stop: Any, step: Any) -> int:
     """`np.arange(i, i + 3)` has a fixed length, whatever `i` is."""
+    if (
+        binding((start, stop, step)) == Binding.RUN_TIME
+        and result_type(start, stop, step).kind == "f"
+    ):
+        first, last, gap = (as_array(x).astype(float) for x in (start, stop, step))
+        require(gap != 0, ZeroDivisionError, "division by zero")
+        count = np.ceil((last - first) / gap)
+        require(count < 2**62, ValueError, "arange: cannot compute length")
+        return integer(np.maximum(count, 0).astype(int))
     stride = known(step, "a step")
     if not stride:
         raise ZeroDivisionError("division by zero")

@@ -1,145 +1,103 @@
-"""Random numbers. The host draws them before each run, in the order that the function would."""
+"""Making generators, and calling their methods. A generator's state is an array of the trace."""
 
 from __future__ import annotations
 
-import copy
 import functools
 import random
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from zymase.ir import Binding, Value, ops
-from zymase.tracer.arrays import conversion, opaque
-from zymase.tracer.arrays.array import TracedArray
-from zymase.tracer.arrays.constants import from_constant
+from zymase.ir import Binding
+from zymase.tracer.arrays import conversion, dispatch, host, opaque
+from zymase.tracer.arrays.inputs import current_inputs
 from zymase.tracer.arrays.registry import Group, Use, register
-from zymase.tracer.objects.contents import RANDOM_SOURCES
+from zymase.tracer.library.random import numpy_methods, python_methods
+from zymase.tracer.library.random.draws import by_method
+from zymase.tracer.objects.generators import GENERATORS, is_generator, words_of
+from zymase.tracer.objects.tree import mapped
 from zymase.tracer.private.numpy import GLOBAL_RANDOM_STATE
-from zymase.tracer.state.draws import Draw
-from zymase.tracer.state.trace import current_region
-from zymase.tracer.user_code import refusal
+from zymase.tracer.python.values import made
+from zymase.tracer.state.trace import current_region, current_trace
+from zymase.tracer.user_code import signature_of
+
+_TAKE_COUNTS = frozenset(
+    "binomial negative_binomial hypergeometric multinomial integers randint randrange seed".split()
+)
+"""The methods whose first integers are parameters. Any other integer may be a size."""
 
 
-def _known(arguments: Any) -> Any:
-    return opaque.known(arguments, "a parameter of a random draw")
-
-
-def _schedule(draw: Callable[[], Any], example: Any = None, source: Any = None) -> Any:
-    """An input that holds the draw for every trip of the enclosing loops, indexed by this trip."""
-    region = current_region()
-    trips = region.trips("a random draw")
-    if example is None:
-        region.draws.append(Draw(draw, None, source))
-        return None
-    model = from_constant(example)
-    value = Value(model.type.with_shape((*(count for count, _ in trips), *model.shape)))
-    region.draws.append(Draw(draw, value, source))
-    for _, trip in trips:
-        value = ops.row(value, trip)
-    return TracedArray(value, model.kind)
+def _first_words(constructor: Any, /, *arguments: Any, **options: Any) -> Any:
+    return words_of(constructor(*arguments, **options))
 
 
 def _new_generator(constructor: Any, /, *arguments: Any, **options: Any) -> Any:
-    """A generator made by the function starts afresh at each call, from its seed if it has one."""
-    make = functools.partial(constructor, *_known(arguments), **_known(options))
-    generator = make()
-    if any(generator is x for x in arguments):
-        return generator
-    seeded = any(x is not None for x in (*arguments, *options.values()))
-    first = copy.deepcopy(generator)
-
-    def restart() -> None:
-        source = first if seeded else make()
-        if isinstance(generator, np.random.Generator):
-            generator.bit_generator.state = source.bit_generator.state
-        else:
-            generator.set_state(source.get_state(legacy=False))
-
-    _schedule(restart)
-    return generator
+    """One that the function makes starts afresh at each call, from its seed if it has one."""
+    given = [x for x in (*arguments, *options.values()) if x is not None]
+    if any(isinstance(x, (*GENERATORS, np.random.BitGenerator)) for x in given):
+        new = constructor(*arguments, **options)
+        return new if any(new is x for x in given) else made(new)
+    if given and conversion.binding(given) == Binding.CONSTANT:
+        return made(opaque.call_with_contents(constructor, arguments, options))
+    words = host.call(_first_words, (constructor, *arguments), options)
+    current_inputs().state_of(new := made(constructor(0))).write(words.value)
+    return new
 
 
-for _make in (np.random.default_rng, np.random.RandomState, np.random.Generator):
+def _new_bits(constructor: Any, /, *arguments: Any, **options: Any) -> Any:
+    if all(x is None for x in (*arguments, *options.values())):
+        current_trace().guards.never(f"a {constructor.__name__} without a seed")
+        current_region().will_run_unseen(constructor.__name__)
+    return opaque.call_with_contents(constructor, arguments, options)
+
+
+for _make in (np.random.default_rng, *GENERATORS):
     register(Use.ALWAYS, _make)(functools.partial(_new_generator, _make))
+for _bits in (np.random.SeedSequence, *np.random.BitGenerator.__subclasses__()):
+    register(Use.ALWAYS, _bits)(functools.partial(_new_bits, _bits))
 
 
-@register(Use.ALWAYS, *map(Group, RANDOM_SOURCES), Group("scipy", "rvs"))
+@register(Use.ALWAYS, *map(Group, GENERATORS))
 def _method(method: Any, /, *arguments: Any, **options: Any) -> Any:
-    return draw(getattr(method, "__self__", None), method.__name__, *arguments, **options)
+    if not is_generator(method.__self__):
+        return host.call(method, arguments, options)
+    return draw(method.__self__, method.__name__, *arguments, **options)
 
 
-@register(Use.ALWAYS, np.random.seed)
-def _seed(seed: Any = None) -> Any:
-    return draw(GLOBAL_RANDOM_STATE, "seed", seed)
+for _name in ("seed", "sample", "ranf"):
+    register(Use.ALWAYS, getattr(np.random, _name))(
+        lambda *given, _name=_name, **options: draw(GLOBAL_RANDOM_STATE, _name, *given, **options)
+    )
+
+
+def _fixed(x: Any) -> Any:
+    is_count = conversion.is_traced(x) and not x.ndim and x.dtype.kind in "iu"
+    return conversion.integer(x, "the size of a draw") if is_count else x
 
 
 def draw(source: Any, name: str, /, *arguments: Any, **options: Any) -> Any:
     """`source.name(*arguments, **options)`."""
-    takes_data = (
-        arguments and name in ("shuffle", "permutation", "choice") and np.ndim(arguments[0])
-    )
-    if takes_data and not isinstance(source, random.Random):
-        if conversion.is_traced(arguments[0]) and "axis" not in options:
-            return _rearranged(source, name, *arguments, **options)
-    elif (
-        name in _LOCATION_AND_SCALE and conversion.binding((arguments, options)) != Binding.CONSTANT
-    ):
-        if not isinstance(source, random.Random):
-            return _LOCATION_AND_SCALE[name](source, *arguments, **options)
-    if "out" in options or name == "shuffle":
-        raise refusal(f"{name} cannot write into its argument here. Assign the result of a draw")
-    arguments, options = _known(arguments), _known(options)
-    rehearsal = source if isinstance(source, random.SystemRandom) else copy.deepcopy(source)
-    example = getattr(rehearsal, name)(*copy.deepcopy(arguments), **copy.deepcopy(options))
-    if example is not None and np.asarray(example).dtype.kind not in "biufc":
-        raise refusal(
-            f"{name} gives no numbers here. Draw them before calling the compiled function"
-        )
-    given = (options.get("random_state"), getattr(source, "random_state", source))
-    advanced = next((x for x in given if isinstance(x, RANDOM_SOURCES)), None)
-    advanced = None if isinstance(advanced, random.SystemRandom) else advanced
-    return _schedule(
-        functools.partial(getattr(source, name), *arguments, **options), example, advanced
-    )
-
-
-def _rearranged(source: Any, name: str, x: Any, /, *arguments: Any, **options: Any) -> Any:
-    picked = x[
-        draw(source, "permutation" if name == "shuffle" else name, len(x), *arguments, **options)
-    ]
-    if name != "shuffle":
-        return picked
-    x[...] = picked
-    return None
-
-
-def _standard(source: Any, name: str, size: Any, *parameters: Any) -> Any:
-    shape = np.broadcast_shapes(*map(np.shape, parameters))
-    return draw(source, name, shape or None if size is None else size)
-
-
-def _normal(source: Any, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
-    return loc + scale * _standard(source, "standard_normal", size, loc, scale)
-
-
-def _uniform(source: Any, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
-    return low + (high - low) * _standard(source, "random", size, low, high)
-
-
-def _exponential(source: Any, scale: Any = 1.0, size: Any = None) -> Any:
-    return scale * _standard(source, "standard_exponential", size, scale)
-
-
-def _lognormal(source: Any, mean: Any = 0.0, sigma: Any = 1.0, size: Any = None) -> Any:
-    return np.exp(_normal(source, mean, sigma, size))
-
-
-_LOCATION_AND_SCALE: dict[str, Callable[..., Any]] = {
-    "normal": _normal,
-    "uniform": _uniform,
-    "exponential": _exponential,
-    "lognormal": _lognormal,
-}
-"""These take traced parameters, and can be differentiated in them."""
+    if (out := options.pop("out", None)) is not None:
+        options.update({} if name == "permuted" else {"size": out.shape})
+        return dispatch.deliver(draw(source, name, *arguments, **options), out)
+    is_python = type(source) is random.Random
+    if stand_in := (python_methods if is_python else numpy_methods).METHODS.get(name):
+        try:
+            signature_of(stand_in).bind(source, *arguments, **options)
+        except TypeError:
+            pass
+        else:
+            if (drawn := stand_in(source, *arguments, **options)) is not NotImplemented:
+                return drawn
+    if name == "spawn":
+        current_region().will_act("spawning generators")
+        current_trace().guards.never("spawning generators")
+        return list(map(made, source.spawn(*mapped(_fixed, arguments), **options)))
+    is_unseeded = name == "seed" and all(x is None for x in (*arguments, *options.values()))
+    if is_unseeded or name.endswith(("state", "bytes", "__")):
+        return host.call(getattr(type(source), name), (source, *arguments), options)
+    counts = {"hypergeometric": 3, "multinomial": 1}.get(name, 2 * (name in _TAKE_COUNTS))
+    arguments = (*arguments[:counts], *mapped(_fixed, arguments[counts:]))
+    options.update({"size": mapped(_fixed, options["size"])} if "size" in options else {})
+    drawn = by_method(source, name, *arguments, **options)
+    return None if name == "seed" else drawn

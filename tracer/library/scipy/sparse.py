@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 
 from zymase.ir import Array, ops
-from zymase.tracer.arrays import opaque
 from zymase.tracer.arrays.array import TracedArray
 from zymase.tracer.arrays.conversion import asarray
 from zymase.tracer.arrays.registry import Group, Use, register
-from zymase.tracer.state.trace import current_trace
+from zymase.tracer.state.trace import Region, current_trace
 from zymase.tracer.state.watching import watch_everything
 
 
@@ -31,7 +30,7 @@ def _product(name: str, a: Any, b: Any) -> Any:
     matrix, x = (a, asarray(b)) if given is a else (b.T, asarray(a).T)
     if matrix.ndim != 2 or x.ndim not in (1, 2) or len(x) != matrix.shape[1]:
         raise ValueError(f"matmul: a mismatch in the core dimension of {a.shape} and {b.shape}")
-    with opaque.untraced():
+    with Region.suspended():
         entries = matrix.tocsr().tocoo()
     product = entries_times(entries.row, entries.col, entries.data, matrix.shape[0], x)
     return product if given is a else product.T

@@ -14,9 +14,9 @@ from typing import Any
 import numpy as np
 import scipy.stats
 
-from zymase.ir import Binding, Value, ops
+from zymase.ir import Binding, TraceError, Value, ops
 from zymase.ir.builder import inline
-from zymase.tracer.arrays import opaque
+from zymase.tracer.arrays import host
 from zymase.tracer.arrays.array import TracedArray
 from zymase.tracer.arrays.conversion import binding, value_of
 from zymase.tracer.arrays.dispatch import Unsupported, implements, unsupported
@@ -28,7 +28,7 @@ from zymase.tracer.private.scipy import family_method
 from zymase.tracer.python import calls
 from zymase.tracer.python.hooks import access
 from zymase.tracer.rewrite.rewriting import rewritten
-from zymase.tracer.state.trace import Region
+from zymase.tracer.state.trace import Region, current_trace
 
 _NORMAL = type(scipy.stats.multivariate_normal)
 _FROZEN_NORMAL = type(scipy.stats.multivariate_normal())
@@ -40,11 +40,22 @@ def _unspecialised(function: Callable[..., Any], *arrays: Any) -> Any:
     Each new value would compile again. So `function` is traced on parameters, and then inlined.
     """
 
+    values = [x.value for x in arrays]
+
     def body(region: Region) -> list[Value]:
-        return [value_of(function(*(parameter_like(region, x) for x in arrays)))]
+        return [
+            value_of(
+                function(
+                    *(
+                        parameter_like(region, x, value)
+                        for x, value in zip(arrays, values, strict=True)
+                    )
+                )
+            )
+        ]
 
     callee = Callee("distribution", body, for_derivative=False)
-    y, *side = inline(callee.function, [*(x.value for x in arrays), *callee.captured])
+    y, *side = inline(callee.function, [*values, *callee.captured])
     callee.commit(side)
     return TracedArray(y)
 
@@ -74,8 +85,9 @@ def _density(family: Any, name: str, x: Any, loc: Any, scale: Any, shapes: Any) 
     if name.startswith("log"):
         return np.where(inside, _formula(family, name, x, shapes) - np.log(scale), -np.inf)
     try:
-        y = _formula(family, name, x, shapes)
-    except Unsupported:  # Often the density is compiled code, and its logarithm is Python.
+        with current_trace().only_tracing():
+            y = _formula(family, name, x, shapes)
+    except TraceError:  # Often the density is compiled code, and its logarithm is Python.
         y = np.exp(_formula(family, f"log{name}", x, shapes))
     return np.where(inside, y / scale, 0)
 
@@ -143,9 +155,15 @@ class _Frozen:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
+        if name in ("rvs", "mean", "var", "std", "median", "entropy", "support"):
+            method = functools.partial(
+                getattr(self._family, name), *self._arguments, **self._options
+            )
+            return lambda size=None, random_state=None: calls.call(
+                method, **({"size": size, "random_state": random_state} if name == "rvs" else {})
+            )
         if name not in _METHODS:
-            frozen = opaque.call_with_contents(self._family, self._arguments, self._options)
-            return getattr(frozen, name)
+            return getattr(host.call(self._family, self._arguments, self._options), name)
         method = getattr(self._family, name)
         return lambda x: calls.call(method, x, *self._arguments, **self._options)
 

@@ -3,24 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from zymase.ir import Array, Value, Values, ops
+from zymase.ir import INDEX, Array, Binding, Value, Values, ops
 from zymase.tracer.arrays import conversion, views
 from zymase.tracer.arrays.array import Storage, TracedArray
 from zymase.tracer.arrays.constants import is_weak
 from zymase.tracer.objects import tree
 from zymase.tracer.python.control import aliases
-from zymase.tracer.python.control.emission import TracedLoop
+from zymase.tracer.python.control.emission import Rows, TracedLoop
 from zymase.tracer.python.control.forms import Joiner, Undefined
 from zymase.tracer.python.control.identities import Identities
 from zymase.tracer.rewrite.syntax import is_rewritten
-from zymase.tracer.state.trace import current_region, current_trace
+from zymase.tracer.state.lessons import Site
 from zymase.tracer.user_code import refusal
-
-FILL_AN_ARRAY = "Fill an array of the greatest length instead, and keep a count or a mask"
 
 
 class Appended:
@@ -56,12 +54,16 @@ class Appended:
         """Whether this trip appends the item."""
 
     def items(
-        self, trips: Array, stacks: Iterator[Value], ends: Mapping[tuple[int, int], TracedArray]
+        self,
+        trips: Array,
+        stacks: Iterator[Value],
+        ends: Mapping[tuple[int, int], TracedArray],
+        site: Site,
     ) -> dict[int, Any]:
         """By trip, for the `trips` that are true. The stacks have a row for each of those."""
         numbers, columns = np.flatnonzero(trips).tolist(), []
         for leaf, fixed in self._leaves:
-            rows = [leaf] * len(trips) if fixed else self._rows(next(stacks), leaf)
+            rows = [leaf] * len(trips) if fixed else self._rows(next(stacks), leaf, site)
             for end, row in ((0, 0), (-1, len(numbers) - 1)):
                 rows[row] = ends.get((id(leaf), end), rows[row]) if trips[end] else rows[row]
             columns.append(rows)
@@ -70,47 +72,55 @@ class Appended:
             for row, trip in enumerate(numbers)
         }
 
-    def _rows(self, stack: Value, leaf: Any) -> list[TracedArray]:
+    def _rows(self, stack: Value, leaf: Any, site: Site) -> list[TracedArray]:
         """The rows are copies, so a write that could show the difference is refused."""
         base, group = TracedArray(stack), self.group.get(id(leaf), [])
         for other in (*self.older.get(id(leaf), ()), *group):
             aliases.link(base, TracedArray(stack) if other is None else aliases.whole(other), None)
+        base.storage.site = site
         group.append(base)
         return _rows(base, conversion.asarray(leaf))
 
 
 def mark_shared(items: Sequence[Appended]) -> None:
-    """Find the appended arrays that share memory. A trace that specialises unrolls such a loop."""
+    """Find the appended arrays that share memory."""
     groups: dict[Storage, list[TracedArray]] = {}
-    is_shared = False
     for item in items:
         for leaf in item.arrays:
             earlier = [groups[x] for x in aliases.storages(leaf) if x in groups]
             item.group[id(leaf)] = group = earlier[0] if earlier else []
             groups.update(dict.fromkeys(aliases.storages(leaf), group))
-            is_shared |= bool(earlier or item.older[id(leaf)])
-    if is_shared and current_trace().specializes and current_region().can_unroll:
-        raise refusal("the loop appends a view, or one array twice. Append a `.copy()`")
 
 
-def appending_trips(loop: TracedLoop, conditions: Values) -> list[Array]:
-    """For each condition of the body, the trips on which it holds."""
+class Placement(NamedTuple):
+    """Where the values of one `append` go."""
+
+    trips: Array
+    """In the order of all appends to the list, a flag for each step at which this takes place."""
+    rows: Rows | None = None
+
+
+def placements(loop: TracedLoop, conditions: Values, lists: Sequence[int]) -> list[Placement]:
+    """For each append of the body, from its condition and the identity of its list."""
     assert loop.count is not None and loop.count.constant is not None
     varying = [x for x in conditions if x.constant is None]
-    stacks = loop.collected_ahead(varying) if varying else []
-    if stacks is None:
-        raise refusal(
-            f"the loop appends to a list under a condition that depends on data. {FILL_AN_ARRAY}"
-        )
-    known = dict(zip(varying, stacks, strict=True))
-    return [
-        known[x] if x in known else np.full(int(loop.count.constant), x.splat) for x in conditions
-    ]
-
-
-def rows_for(trips: Array) -> Array | None:
-    """Where each trip puts its value. Those that append nothing share a spare last row."""
-    return None if trips.all() else np.where(trips, np.cumsum(trips) - 1, trips.sum())
+    masks = dict(zip(varying, loop.collected_ahead(varying) if varying else [], strict=True))
+    found = []
+    for condition, owner in zip(conditions, lists, strict=True):
+        mask = masks.get(condition)
+        if mask is None:
+            trips = np.full(int(loop.count.constant), condition.splat)
+        elif mask.binding != Binding.RUN_TIME or lists.count(owner) > 1:
+            trips = conversion.known_value(mask, "the trips that append")
+        else:  # Only their number need be known.
+            ones = ops.convert(mask, INDEX)
+            count = int(conversion.known_value(ops.reduce_sum(ones), "the length of a list"))
+            table = ops.select(mask, ops.CumulativeSum(0)(ones) - 1, count)
+            found.append(Placement(np.pad(np.ones(count, bool), 1), Rows(table, count + 1)))
+            continue
+        table = ops.constant(np.where(trips, np.cumsum(trips) - 1, trips.sum()))
+        found.append(Placement(trips, None if trips.all() else Rows(table, int(trips.sum()) + 1)))
+    return found
 
 
 def _rows(base: TracedArray, model: TracedArray) -> list[TracedArray]:

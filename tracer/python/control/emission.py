@@ -8,8 +8,9 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from itertools import compress
+from typing import NamedTuple
 
-from zymase.ir import COUNTER, Array, Binding, Function, Value, Values, ops, types_of
+from zymase.ir import COUNTER, Binding, Function, Value, Values, ops, types_of
 from zymase.ir.analysis.activity import dependent_results
 from zymase.ir.analysis.effects import without_effects
 from zymase.ir.analysis.induction import state_ranges
@@ -20,7 +21,7 @@ from zymase.ir.passes.dead_code import remove_dead_code
 from zymase.tracer.arrays.conversion import known_value
 from zymase.tracer.state.bounds import bounds
 from zymase.tracer.state.trace import current_region
-from zymase.tracer.user_code import located
+from zymase.tracer.user_code import located, refusal
 
 Step = Callable[..., list[Value]]
 
@@ -42,6 +43,13 @@ def checkpointing(policy: ops.Periodic | ops.Binomial) -> Iterator[None]:
         current_policy.reset(token)
 
 
+class Rows(NamedTuple):
+    """In which row of a stack each trip puts its value. Those that keep none share the last."""
+
+    table: Value
+    height: int
+
+
 @dataclass
 class TracedLoop:
     """`body` maps `(trip, *state)` to the next state, and to values to collect from each trip.
@@ -54,29 +62,30 @@ class TracedLoop:
     count: Value | None
     flag: int | None
 
-    def emit(self, rows: Sequence[Array | None]) -> list[Value]:
+    def emit(self, rows: Sequence[Rows | None]) -> list[Value]:
         """The final state, then the collected values, stacked.
 
         `rows` may say for each of those in which row each trip's goes. By default it has its own.
         The results that follow from constants, such as counters, can be had while tracing.
         """
         results = self._emit(rows, *self._operands)
-        if any(x.binding != Binding.CONSTANT for x in self._operands):
+        are_fixed = all(x is None or x.table.constant is not None for x in rows)
+        if are_fixed and any(x.binding != Binding.CONSTANT for x in self._operands):
             early = self._ahead(functools.partial(self._emit, rows), Binding.CONSTANT)
             for result, source in zip(results, early, strict=True):
                 if source is not None:
                     result.binding, current_region().sources[result] = source.binding, source
         return results
 
-    def collected_ahead(self, values: Values) -> list[Array] | None:
-        """What these values of the body are on each trip, unless that depends on data."""
+    def collected_ahead(self, values: Values) -> list[Value]:
+        """What these values of the body are on each trip."""
         function, size = self.body.function, len(self.state)
         body = self.body._replace(function=function.returning([*function.results[:size], *values]))
         emit = functools.partial(replace(self, body=body)._emit, [None] * len(values))
-        return self._known(lambda *given: emit(*given)[size:])
+        return self._beforehand(lambda *given: emit(*given)[size:])
 
-    def trips_ahead(self) -> int | None:
-        """How many trips the loop makes, unless that depends on data or is past counting."""
+    def trips_ahead(self) -> int:
+        """How many trips the loop makes."""
 
         def counted(*given: Value) -> list[Value]:
             if self.flag is None:
@@ -85,8 +94,12 @@ class TracedLoop:
             limit = most if self.count is None else ops.Minimum()(given[-1], most)
             return self._while(limit, given)[:1]
 
-        known = self._known(counted)
-        return max(int(known[0]), 0) if known and known[0] < _MOST_COUNTED else None
+        trips = int(known_value(self._beforehand(counted)[0], "the number of a loop's trips"))
+        if trips >= _MOST_COUNTED:
+            raise refusal(
+                f"a loop appends to a list on {_MOST_COUNTED:,} trips or more. Fill an array"
+            )
+        return max(trips, 0)
 
     def may_outgrow(self, checks: Collection[ops.Op]) -> bool:
         """Whether one of these checks on Python's integers may fail, and unrolling could avoid it.
@@ -115,11 +128,15 @@ class TracedLoop:
 
         return fails(closure(lambda: self._while(None, self._operands)).function, Integers())
 
-    def _known(self, emit: Step) -> list[Array] | None:
-        found = self._ahead(emit, Binding.ON_DEMAND)
-        if any(x is None for x in found):
-            return None
-        return [known_value(x, "the trips of a loop") for x in found if x is not None]
+    def _beforehand(self, emit: Step) -> list[Value]:
+        """The results of `emit(*operands)`. If they depend on data, the loop is run twice."""
+        found = [x for x in self._ahead(emit, Binding.ON_DEMAND) if x is not None]
+        function = remove_dead_code(without_effects(build(emit, types_of(self._operands))))
+        if len(found) == len(function.results):
+            return found
+        if function.has_effects:
+            raise refusal("a call into Python decides how often a loop appends to a list")
+        return inline(function, self._operands)
 
     def _ahead(self, emit: Step, latest: Binding) -> list[Value | None]:
         """The results of `emit(*operands)` that need no operand which binds after `latest`.
@@ -141,14 +158,13 @@ class TracedLoop:
     def _operands(self) -> list[Value]:
         return [*self.state, *self.body.captured, *([] if self.count is None else [self.count])]
 
-    def _step(self, rows: Sequence[Array | None], given: Values) -> Step:
+    def _step(self, rows: Sequence[Rows | None], given: Values) -> Step:
         size = len(self.state)
         captured = given[size : size + len(self.body.captured)]
-        tables = [None if table is None else ops.constant(table) for table in rows]
 
         def step(trip: Value, *now: Value) -> list[Value]:
             after = inline(self.body.function, [trip, *now[:size], *captured])
-            places = (trip if table is None else ops.row(table, trip) for table in tables)
+            places = (trip if x is None else ops.row(x.table, trip) for x in rows)
             return [*after[:size], *map(ops.with_row, now[size:], places, after[size:])]
 
         return step
@@ -164,7 +180,7 @@ class TracedLoop:
             current_policy.get(),
         )
 
-    def _emit(self, rows: Sequence[Array | None], *given: Value) -> list[Value]:
+    def _emit(self, rows: Sequence[Rows | None], *given: Value) -> list[Value]:
         size, count = len(self.state), self.count
         limit = count if count is None or count.constant is not None else given[-1]
         if self.flag is not None:
@@ -172,7 +188,7 @@ class TracedLoop:
         assert count is not None and limit is not None
         bound = max(bounds(count)[1], 0)
         stacks = [
-            ops.zeros(type.stacked(bound if table is None else int(table.max()) + 1))
+            ops.zeros(type.stacked(bound if table is None else table.height))
             for type, table in zip(self.body.function.result_types[size:], rows, strict=True)
         ]
         step, useful = self._step(rows, given), bound if bound <= _USEFUL_BOUND else None

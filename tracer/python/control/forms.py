@@ -8,11 +8,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from zymase.ir import PREDICATE, DType, TensorType, TraceError, Value, ops
+from zymase.ir import COUNTER, INDEX, PREDICATE, DType, TensorType, TraceError, Value, ops
 from zymase.tracer.arrays import conversion, doubts
 from zymase.tracer.arrays.array import Kind, TracedArray
 from zymase.tracer.arrays.doubts import Doubt
@@ -21,9 +21,11 @@ from zymase.tracer.arrays.ufuncs import result_type
 from zymase.tracer.objects import tree
 from zymase.tracer.objects.containers import Container, container_of
 from zymase.tracer.objects.places import UNSET
+from zymase.tracer.python.text import Label
 from zymase.tracer.state.bounds import bounds
 from zymase.tracer.state.checks import check
 from zymase.tracer.state.guards import same
+from zymase.tracer.state.lessons import Site, suspect
 from zymase.tracer.state.trace import Region, current_region
 from zymase.tracer.user_code import refusal
 
@@ -34,8 +36,11 @@ DEAD: Any = object()
 class Undefined:
     """What a variable holds if it has a value on some paths only, or no value fits all paths."""
 
-    def __init__(self, name: str, value: Any = DEAD, holds: Any = None, problem: str = "") -> None:
+    def __init__(
+        self, name: str, value: Any = DEAD, holds: Any = None, problem: Broken | None = None
+    ) -> None:
         self.name, self.value, self.holds, self.problem = name, value, holds, problem
+        self.site: Site | None = None
 
     def read(self) -> Any:
         if self.problem:
@@ -45,13 +50,19 @@ class Undefined:
         return self.value
 
     def refusal(self) -> Exception:
-        return refusal(
-            f"{self.name} {self.problem or 'is set on some paths only'}, depending on a traced "
-            "branch or loop. Only numbers and arrays, each of one shape, may differ between paths"
+        problem, sites = self.problem or Broken("is set on some paths only", (self.site,))
+        message = (
+            f"{self.name} {problem}, depending on a traced branch or loop. "
+            "Only numbers, strings and arrays, each of one shape, may differ between paths"
         )
+        return suspect(refusal(message), *sites)
 
     def __hash__(self) -> int:
         raise self.refusal()  # It is about to be walked, as part of a result.
+
+
+def read(x: Any) -> Any:
+    return x.read() if type(x) is Undefined else x
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,6 +102,19 @@ class Tensor:
         return conversion.value_of(x, *self.type[::-1])
 
 
+@dataclass(frozen=True)
+class Text(Tensor):
+    """One of a few strings, by its number."""
+
+    options: tuple[str, ...] = ()
+
+    def value_of(self, x: Any) -> Value:
+        if type(x) is not Label:
+            return ops.index_constant(0 if x is DEAD else self.options.index(x))
+        numbers = ops.constant(list(map(self.options.index, x.options)), INDEX)
+        return ops.row(numbers, conversion.value_of(x.number))
+
+
 @dataclass(frozen=True, eq=False)
 class Node:
     how: Container
@@ -103,14 +127,16 @@ class Optional:
     inner: Form
 
 
-@dataclass(frozen=True)
-class Broken:
+class Broken(NamedTuple):
     problem: str
+    sites: tuple[Site | None, ...]
+    """Those of the merges that have led to it."""
 
 
 Form: TypeAlias = Same | Tensor | Node | Optional | Broken
 NOTHING = Same(DEAD)
 FLAG = Tensor(PREDICATE, Kind.WEAK)
+_MOST_STRINGS = 32
 
 
 def _is_numeric(x: Any) -> bool:
@@ -120,6 +146,8 @@ def _is_numeric(x: Any) -> bool:
 
 
 def _described(form: Form) -> str:
+    if isinstance(form, Text):
+        return repr(form.options[0])[:40]
     if isinstance(form, Tensor):
         return f"{form.type.dtype} of shape {form.type.shape}"
     if isinstance(form, Node):
@@ -137,6 +165,7 @@ class Joiner:
     def __init__(self, *regions: Region, stretches: bool = False, exact: bool = False) -> None:
         self._regions = regions
         self._stretches, self._exact = stretches, exact
+        self.site = regions[0].site if regions else None
 
     def is_outer(self, x: Any) -> bool:
         """Whether `x` can be used as it is after the regions."""
@@ -153,7 +182,9 @@ class Joiner:
         if x is UNSET:
             return Optional(NOTHING)
         if type(x) is Undefined:
-            return Broken(x.problem) if x.problem else Optional(self.widen(NOTHING, x.value))
+            return x.problem or Optional(self.widen(NOTHING, x.value))
+        if type(x) in (str, Label):
+            return Text(COUNTER, Kind.WEAK, options=x.options if type(x) is Label else (x,))
         if _is_numeric(x):
             array = conversion.asarray(x)
             found = doubts.doubt(array)
@@ -169,7 +200,7 @@ class Joiner:
                 is_long=array.kind is Kind.SCALAR and _is_long(array),
             )
         if (how := container_of(x)) is None or conversion.is_traced(x):
-            return Same(x) if self.is_outer(x) else Broken("has no fixed shape")
+            return Same(x) if self.is_outer(x) else Broken("has no fixed shape", (self.site,))
         keys, parts = how.take_apart(x)
         return _node(how, keys, [self.widen(NOTHING, part) for part in parts])
 
@@ -184,9 +215,11 @@ class Joiner:
             if form.value is x or (not conversion.is_traced(x) and same(form.value, x)):
                 return form
             grows = grows or (self._stretches and _is_zero(form.value))
+            if self._exact and type(form.value) is type(x) is str:
+                return Broken(f"is either {_described(form)} or {x!r:.40}", (self.site,))
             form = self._opened(form.value)
         if type(x) is Undefined and x.problem:
-            return Broken(x.problem)
+            return x.problem
         if isinstance(form, Optional) or x is UNSET or type(x) is Undefined:
             old = form.inner if isinstance(form, Optional) else form
             new = self.widen(old, _present(x))
@@ -200,13 +233,17 @@ class Joiner:
                 unchanged = all(new is old for new, old in zip(parts, form.parts, strict=True))
                 return form if unchanged else _node(form.how, keys, parts)
         other = self._opened(x)
-        if isinstance(form, Tensor) and isinstance(other, Tensor):
+        if isinstance(form, Text) and isinstance(other, Text):
+            options = tuple(dict.fromkeys(form.options + other.options))
+            if len(options) <= _MOST_STRINGS:
+                return form if options == form.options else replace(form, options=options)
+        elif type(form) is Tensor and type(other) is Tensor:
             joined = self._tensor(form, other, grows)
             if joined is not None:
                 return form if joined == form else joined
         if isinstance(form, Broken) or isinstance(other, Broken):
             return form if isinstance(form, Broken) else other
-        return Broken(f"is either {_described(form)} or {_described(other)}")
+        return Broken(f"is either {_described(form)} or {_described(other)}", (self.site,))
 
     def _tensor(self, a: Tensor, b: Tensor, grows: bool) -> Tensor | None:
         if a.type.shape != b.type.shape and not (grows and a.kind is not Kind.ARRAY):
@@ -264,7 +301,7 @@ def _is_long(x: TracedArray) -> bool:
 def _doubt_parts(form: Tensor, x: Any) -> Iterator[tuple[Tensor, Any]]:
     """The flag of a doubtful value, and then its other form if it has one."""
     array = None if x is DEAD else conversion.asarray(x)
-    flag, _, exact = doubts.doubt(array) or (None, None, None)
+    flag, _, exact, _ = doubts.doubt(array) or (None, None, None, None)
     if flag is not None:
         yield FLAG, TracedArray(flag, Kind.WEAK)
         array = None if exact is None else TracedArray(exact, Kind.SCALAR)
@@ -302,31 +339,37 @@ def leaves_of(form: Form, x: Any) -> list[tuple[Tensor, Any]]:
     return [(part, value) for part, value in parts_of(form, x) if isinstance(part, Tensor)]
 
 
-def assemble(form: Form, arrays: Iterator[TracedArray], name: str) -> Any:
+def assemble(form: Form, arrays: Iterator[TracedArray], name: str, site: Site | None) -> Any:
     """A value of this form, with the next `arrays` for its tensors."""
     region = current_region()
     match form:
         case Same():
             return form.value
+        case Text():
+            region.trace.has_labels = True
+            return Label(form.options, next(arrays))
         case Tensor(was=None, other=None):
-            return next(arrays)
+            array = next(arrays)
+            array.storage.site = array.storage.site or site
+            return array
         case Tensor():
             flag, exact = next(arrays).value, next(arrays).value if form.other else None
             array, kind = next(arrays), form.was or (form.other or form).kind
-            region.trace.doubts[array.storage.held] = Doubt(flag, kind, exact)
+            region.trace.doubts[array.storage.held] = Doubt(flag, kind, exact, site)
             return array
         case Optional():
             holds = next(arrays)
-            inner = assemble(form.inner, arrays, name)
-            return UNSET if inner is DEAD else region.made(Undefined(name, inner, holds))
+            maybe = Undefined(name, assemble(form.inner, arrays, name, site), holds)
+            maybe.site = site
+            return UNSET if maybe.value is DEAD else region.made(maybe)
         case Node(how, keys):
-            parts = [assemble(part, arrays, name) for part in form.parts]
+            parts = [assemble(part, arrays, name, site) for part in form.parts]
             if not how.mutable:
                 return how.make(keys, parts)
             node = region.made(how.blank(keys))
             how.fill(node, keys, parts)
             return node
-    return Undefined(name, problem=form.problem)
+    return Undefined(name, problem=form)
 
 
 def entangle(joiner: Joiner, form: Form, merged: Any, candidates: Sequence[Any]) -> None:
@@ -346,4 +389,4 @@ def entangle(joiner: Joiner, form: Form, merged: Any, candidates: Sequence[Any])
                 and old is not DEAD
                 and joiner.is_outer(old)
             ):
-                entangled.update({id(old): old, id(new): new})
+                entangled.update({id(x): (x, joiner.site) for x in (old, new)})

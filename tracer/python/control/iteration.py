@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from zymase.ir import INDEX, Binding
-from zymase.tracer.arrays import conversion, registry
+from zymase.ir import INDEX, Binding, ops
+from zymase.tracer.arrays import conversion, host, registry
 from zymase.tracer.arrays.array import Kind, TracedArray
 from zymase.tracer.arrays.constants import from_constant
 from zymase.tracer.arrays.conversion import is_traced
@@ -23,6 +23,8 @@ from zymase.tracer.python.control import aliases
 from zymase.tracer.python.values import load
 from zymase.tracer.state.bounds import affine, bounds
 from zymase.tracer.state.checks import check
+from zymase.tracer.state.lessons import Site, here
+from zymase.tracer.state.speculation import decided, is_blamed
 from zymase.tracer.state.trace import active_region, current_region
 from zymase.tracer.user_code import refusal
 
@@ -50,6 +52,11 @@ def indexable(x: Any) -> Indexable | None:
         return x
     if type(x) is range:
         return _counting(x.start, len(x), x.step)
+    if type(x) is host.HostObject and issubclass(x.__class__, list | set | np.ndarray):
+        items = host.call(list, (x,), {}) if x.__class__ is set else x
+        return (
+            Indexable(calls.call(len, items), items.__getitem__) if items is x else indexable(items)
+        )
     if is_traced(x):
         return Indexable(x.shape[0], x.__getitem__) if x.ndim else None
     if type(x) in (list, tuple) and len(x) >= _STACK_FROM and _columns(x) is not None:
@@ -193,22 +200,34 @@ def pick(items: Sequence[Any], index: Any) -> Any:
             if loop.repeats and set(form.terms) == {loop.repeats[1]}:
                 loop.outgrown.append(items)  # The loop is traced again, with this in mind.
                 return items[low]
-    found = _columns(items) if is_integer else None
+    site = here("index")
+    found = _columns(items) if is_integer and not is_blamed(site) else None
     holds_arrays = found is not None and any(np.ndim(column[0]) for column in found[1])
     if found is None or (holds_arrays and region.can_unroll and len(items) < _STACK_FROM):
-        return calls.call(operator.getitem, items, operator.index(index))
+        return calls.call(operator.getitem, items, position_in(items, index))
     nodes: list[Any] = []
-    item = tree.rebuild(found[0], [_picked(column, index) for column in found[1]], nodes)
-    region.trace.entangled.update({id(node): node for node in nodes})
+    item = tree.rebuild(found[0], [_picked(column, index, site) for column in found[1]], nodes)
+    region.trace.entangled.update({id(node): (node, site) for node in nodes})
     return item
 
 
-def _picked(column: Sequence[Any], index: TracedArray) -> Any:
+def position_in(items: Any, index: Any) -> int:
+    """A traced index into a list, decided."""
+    if index.ndim or index.dtype.kind not in "iu" or index.binding() != Binding.RUN_TIME:
+        return operator.index(index)
+    value, count = conversion.value_of(index, INDEX), len(items)
+    message = f"{type(items).__name__} index out of range"
+    check((value >= -count) & (value < count), IndexError, message)
+    position = ops.select(value < 0, value + count, value)
+    return int(decided(position, "an index into a list", range(count or 1)))
+
+
+def _picked(column: Sequence[Any], index: TracedArray, site: Site) -> Any:
     row, model = conversion.asarray(list(column))[index], conversion.asarray(column[0])
     if type(column[0]) is int and all(type(x) is int and x == column[0] for x in column):
         return column[0]  # It may be a size, which every item has.
     picked = TracedArray(row.value, model.kind)
-    picked.writeable = False
+    picked.writeable, picked.storage.site = None, site
     for array in {x.storage: x for x in column if aliases.is_array(x)}.values():
         aliases.link(picked, aliases.whole(array), None)
     return picked

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from zymase.ir import ops
 from zymase.tracer.arrays.array import Kind, TracedArray
 from zymase.tracer.arrays.conversion import value_of
-from zymase.tracer.python.control.forms import DEAD, Undefined
-from zymase.tracer.user_code import refusal
+from zymase.tracer.python.control.forms import DEAD, read
+from zymase.tracer.state.speculation import decided_integer
 
 
 class Code(enum.IntEnum):
@@ -60,19 +60,14 @@ def returned(signal: Jump | None) -> Any:
     """The result of a function whose body ended with `signal`."""
     if signal is None:
         return None
-    value = signal.value.read() if type(signal.value) is Undefined else signal.value
-    if Code.NONE in signal.possible and value is not None:
-        raise refusal(
-            "depending on a traced condition, the function returns a value or runs off its end. "
-            "End it with a `return` of the same shape, or with a `raise`"
-        )
-    return value
+    if Code.NONE in signal.possible and signal.value is not None:
+        signal = settled(signal) or NO_JUMP._replace(value=None)
+    return read(signal.value)
 
 
 def settled(signal: Jump | None) -> Jump | None:
-    if signal is not None and len(signal.possible) > 1:
-        raise refusal(
-            "a jump under a traced condition cannot skip an `else` or leave a `finally`. "
-            "Move it out of the `try`"
-        )
-    return signal
+    """The jump that is taken, where tracing cannot go on with several."""
+    if signal is None or len(signal.possible) == 1:
+        return signal
+    code = decided_integer(value_of(signal.code), "the way out", sorted(map(int, signal.possible)))
+    return signal.only({Code(code)})

@@ -9,7 +9,7 @@ import types
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self
 
-from zymase.ir import Binding, TraceError, Value, strict
+from zymase.ir import Binding, TraceError, Value, ZymaseError, strict
 from zymase.ir.source_lines import Located
 from zymase.tracer.arrays import conversion
 from zymase.tracer.arrays.array import Kind, TracedArray
@@ -19,9 +19,12 @@ from zymase.tracer.python.control.branches import Block, branch, choose, truth, 
 from zymase.tracer.python.control.forms import DEAD
 from zymase.tracer.python.control.iteration import Endless, Indexable, indexable
 from zymase.tracer.python.control.iterators import next_unless_left
-from zymase.tracer.python.control.jumps import NO_JUMP, Code, Jump, make_jump
+from zymase.tracer.python.control.jumps import NO_JUMP, Code, Jump, jump, make_jump
 from zymase.tracer.python.control.rolling import RatherPython, RolledLoop
 from zymase.tracer.python.values import made
+from zymase.tracer.state.checks import is_handled
+from zymase.tracer.state.lessons import PEEL, UNROLL, Unreached, here, suspect, suspects_of
+from zymase.tracer.state.speculation import holds, is_blamed
 from zymase.tracer.state.trace import active_region, current_region, current_trace
 from zymase.tracer.user_code import is_raised_by_us, refusal
 
@@ -75,18 +78,30 @@ def _roll(
     """Roll the remaining trips. `signal` is how the trips so far have ended."""
     start = signal or NO_JUMP
     possible = set(start.possible)
-    flag, code, value = (
-        Variable(types.CellType(x), "") for x in (running, start.code, start.value)
+    flag, code, value, failure = (
+        Variable(types.CellType(x), "") for x in (running, start.code, start.value, 0)
     )
+    errors: list[Exception] = []
 
-    def step(number: Value) -> None:
-        ended = trip(TracedArray(number, Kind.WEAK))
+    def step(number: Value) -> list[Any]:
+        try:
+            ended = trip(TracedArray(number, Kind.WEAK))
+        except Exception as error:  # On its way to a handler, it leaves the loop as `break` does.
+            is_ours = isinstance(error, ZymaseError | RecursionError)
+            if is_ours or current_region().script is None or not is_handled(type(error)):
+                raise
+            errors.append(error)
+            failure.set(len(errors))
+            ended = jump("break", None)
         flag.set(goes_on(ended))
         possible.update((ended or NO_JUMP).possible)
         code.set((ended or NO_JUMP).code)
         value.set((ended or NO_JUMP).value)
+        return []
 
-    RolledLoop(step, flag, [code, value, *variables], count, optional, peels).run()
+    RolledLoop(step, flag, [code, value, failure, *variables], count, optional, peels).run()
+    if errors and (number := conversion.integer(failure.get(), "the error that a loop raises")):
+        raise errors[number - 1]
     return make_jump(
         frozenset(possible), code.get(), value.get() if Code.RETURN in possible else DEAD
     )
@@ -108,6 +123,9 @@ class _Attempts:
         self.trips, self._start = trips, self._trace.instruction_count
         self.reason: Exception | None = None
         self._unexplained: Exception | None = None
+        self.caution = is_blamed(here("loop"))
+        if self.caution:
+            self.reason = TypeError("what it leaves behind depends on the number of its trips")
 
     def __enter__(self) -> Self:
         return self
@@ -124,6 +142,9 @@ class _Attempts:
         before = self._trace.instruction_count
         try:
             return True, roll()
+        except Unreached as end:
+            self._trace.instruction_count, self.reason = before, TypeError(end.error)
+            return False, None
         except Exception as error:
             self._trace.instruction_count, self.reason = before, error
             if not isinstance(error, TraceError | RatherPython) and is_raised_by_us(error):
@@ -141,7 +162,7 @@ class _Attempts:
                 f"{UNROLL_BUDGET:,}. Compile its body instead, or remove the reason"
             )
             error.args = (Located(f"{error}\nIt could not stay a loop because: {why}"),)
-            raise error
+            raise suspect(error, *suspects_of(self.reason))
 
 
 def for_(iterable: Any, body: Callable[[Any], Jump | None], otherwise: Block, names: Names) -> Any:
@@ -151,15 +172,16 @@ def for_(iterable: Any, body: Callable[[Any], Jump | None], otherwise: Block, na
     if sequence is None:
         return _after(_unrolled(iterated(iterable), body, names), otherwise, names)
     binding, whole = conversion.binding(sequence.length), (sequence, 0, body, None, names)
-    if binding == Binding.RUN_TIME:
+    if binding == Binding.RUN_TIME and not is_blamed(here("loop")):
         return _after(_rolled(*whole), otherwise, names)
     with _Attempts(None) as attempts:
         rolled, signal = False, None
-        if binding != Binding.CONSTANT:
+        if binding != Binding.CONSTANT and not attempts.caution:
             rolled, signal = attempts.attempt(functools.partial(_rolled, *whole))
         if not rolled:
             sequence = Indexable(max(conversion.integer(sequence.length), 0), sequence.at)
-            attempts.trips, attempts.reason = sequence.length, None
+            attempts.trips = sequence.length
+            attempts.reason = attempts.reason if attempts.caution else None
             signal = _counted(sequence, body, names, attempts)
     return _after(signal, otherwise, names)
 
@@ -171,9 +193,10 @@ def _counted(
     trace, trips = current_trace(), sequence.length
     around, signal = trace.unrolled, None
     is_short = trips <= 2 or (trips <= SHORT_LOOP and around * trips <= SHORT_NEST)
+    chances = range(0) if is_short else range(PEELED + 1)[attempts.caution * PEELED :]
     try:
         for done in range(trips):
-            if not is_short and done <= PEELED and not isinstance(attempts.reason, RatherPython):
+            if done in chances and not isinstance(attempts.reason, RatherPython):
                 trace.unrolled = around
                 rest = functools.partial(_rolled, sequence, done, body, signal, names)
                 rolled, ended = attempts.attempt(rest)
@@ -250,6 +273,10 @@ def while_(test: Callable[[], Any], body: Block, otherwise: Block, names: Names)
         endless = ended is not None and all(each is True for each in outcomes)
         return ended.only({Code.BREAK, Code.RETURN}) if ended and endless else ended
 
+    def decided(running: Any) -> Any:
+        is_unrolled = attempts.caution == UNROLL or (attempts.caution == PEEL and done < PEELED)
+        return holds(running.value) if is_unrolled and type(running) is not bool else running
+
     outcomes: list[Any] = []
     signal, done = None, 0
     if active_region.get() is None:
@@ -260,9 +287,10 @@ def while_(test: Callable[[], Any], body: Block, otherwise: Block, names: Names)
     around = trace.unrolled
     with _Attempts(None) as attempts:
         try:
-            while (running := goes_on(signal)) is True:
+            while (running := decided(goes_on(signal))) is True:
                 is_nested = around * SHORT_WHILE > SHORT_NEST
-                if attempts.spent and (done == SHORT_WHILE or (is_nested and done == 1)):
+                is_due = done == SHORT_WHILE or (is_nested and done == 1)
+                if is_due and attempts.spent and attempts.caution < UNROLL:
                     trace.unrolled = around
                     rolled, ended = attempts.attempt(functools.partial(rest, optional=True))
                     if rolled:

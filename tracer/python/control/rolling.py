@@ -10,7 +10,7 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from zymase.ir import COUNTER, Binding, Value, ZymaseError, ops
+from zymase.ir import COUNTER, Binding, TraceError, Value, ZymaseError, ops
 from zymase.ir.builder import Closure
 from zymase.tracer.arrays import conversion
 from zymase.tracer.arrays.array import Contents, Kind, Storage, TracedArray
@@ -18,13 +18,10 @@ from zymase.tracer.objects.containers import Snapshot
 from zymase.tracer.objects.places import UNSET, Element, Entry, Item, Order, Place, Variable, Whole
 from zymase.tracer.python.control import aliases, forms, loop_memory
 from zymase.tracer.python.control.appended import (
-    FILL_AN_ARRAY,
     Appended,
-    appending_trips,
     mark_shared,
-    rows_for,
+    placements,
 )
-from zymase.tracer.python.control.branches import store
 from zymase.tracer.python.control.emission import TracedLoop
 from zymase.tracer.python.control.forms import (
     DEAD,
@@ -38,10 +35,13 @@ from zymase.tracer.python.control.forms import (
 )
 from zymase.tracer.python.control.growing import GrowingList
 from zymase.tracer.python.control.identities import Identities
+from zymase.tracer.python.control.merging import store
+from zymase.tracer.python.control.paths import explored
+from zymase.tracer.state import speculation
 from zymase.tracer.state.bounds import affine
 from zymase.tracer.state.checks import raise_at_run_time
-from zymase.tracer.state.draws import Repeat
-from zymase.tracer.state.trace import Purpose, Region, current_region, is_visible
+from zymase.tracer.state.lessons import Unreached, here, suspect
+from zymase.tracer.state.trace import Example, Purpose, Region, current_region, is_visible
 from zymase.tracer.user_code import refusal
 
 _MAX_PASSES = 24
@@ -97,7 +97,7 @@ class RolledLoop:
 
     def __init__(
         self,
-        step: Callable[[Value], None],
+        step: Callable[[Value], list[Any]],
         running: Variable,
         variables: Sequence[Variable],
         count: Value | None,
@@ -105,7 +105,7 @@ class RolledLoop:
         peels: bool,
     ) -> None:
         self._step, self._count, self._optional, self._peels = step, count, optional, peels
-        self._variables = [running, *variables]
+        self._variables, self._site = [running, *variables], here("loop")
         self._trips = None if count is None or count.constant is None else int(count.constant)
         self._surely_runs = running.get() is True and (count is None or bool(self._trips))
         self._carried: dict[Hashable, _Carried] = {}
@@ -134,6 +134,12 @@ class RolledLoop:
         return None if self._may_stop_early else self._trips
 
     def run(self) -> None:
+        try:
+            self._run()
+        except TraceError as error:
+            raise suspect(error, None if self._optional else self._site)  # noqa: B904
+
+    def _run(self) -> None:
         trace, memory = current_region().trace, loop_memory.recall()
         self._guess_from(memory)
         for _ in range(_MAX_PASSES):
@@ -143,7 +149,7 @@ class RolledLoop:
             if body is not None:
                 self._remember_in(memory)
                 self._require_worthwhile(body)
-                if self._exact_trips is not None or not (body.appended or body.region.draws):
+                if self._exact_trips is not None or not body.appended:
                     return self._finish(body)
                 if not self._count_ahead(body):
                     return None
@@ -187,12 +193,8 @@ class RolledLoop:
         return True
 
     def _count_ahead(self, body: _Body) -> int:
-        """Count the trips while tracing, since appends and random draws need room for each."""
+        """Count the trips while tracing, since appends need room for each."""
         trips = self._loop(body).trips_ahead()
-        if trips is None:
-            problem = f"appends to a list. {FILL_AN_ARRAY}"
-            problem = problem if body.appended else "draws random numbers. Draw them before it"
-            raise refusal(f"a loop whose trip count depends on data {problem}")
         self._trips, self._count, self._is_counted = trips, ops.index_constant(trips), True
         return trips
 
@@ -206,16 +208,22 @@ class RolledLoop:
         """Trace the body once. Return None if more must be carried than was assumed."""
         leaves = self._leaves()
         entries = [x for _, x in leaves]
-        with Region(Purpose.ROLLED if self._optional else Purpose.LOOP) as region:
-            trip = region.parameter(COUNTER)
+        starts = [Example(form.value_of(x)) for form, x in leaves]
+        tests = [Example(conversion.value_of(self._running.entry))]
+        tests += [] if self._count is None else [Example(self._count, lambda n: n > 0)]
+        purpose = Purpose.ROLLED if self._optional else Purpose.LOOP
+        with Region(purpose, None, self._site, tests) as region:
+            trip = region.parameter_for(Example(ops.index_constant(0)))
             count = affine(2**40 if self._count is None else self._count)
             region.trace.integers.declare_counter(trip, count)
-            given = {key: region.parameter(x.get().type) for key, x in self._storages.items()}
-            parameters = region.parameters(form.type for form, _ in leaves)
+            given = {k: region.parameter_for(Example(x.get())) for k, x in self._storages.items()}
+            parameters = list(map(region.parameter_for, starts))
             placeholders = [
                 form.holding(x) for (form, _), x in zip(leaves, parameters, strict=True)
             ]
             tags = region.parameters(COUNTER for x in placeholders if aliases.is_array(x))
+            if self._aliasing:
+                region.examples.update(zip(tags, map(Example, self._aliasing.first_state())))  # noqa: B905
             reads = {storage: storage.reads for x in entries for storage in aliases.storages(x)}
             self._run_trip(region, trip, given, placeholders, tags)
             read = [storage for storage, count in reads.items() if storage.reads != count]
@@ -268,7 +276,7 @@ class RolledLoop:
         arrays: list[TracedArray],
         tags: list[Value],
     ) -> None:
-        trips = self._exact_trips  # If a draw needs them, they are counted after this pass.
+        trips = self._exact_trips  # If an append needs them, they are counted after this pass.
         region.repeats = (1, ops.index_constant(0)) if trips is None else (trips, trip)
         for variable in self._variables:
             region.will_write(variable)
@@ -286,7 +294,11 @@ class RolledLoop:
         trace, growing = region.trace, region.trace.growing
         trace.growing = growing | self._lists
         try:
-            self._step(trip)
+            explored(lambda: self._step(trip), self._variables, [], self._site)
+        except Unreached:
+            if self._optional:
+                raise
+            speculation.require(ops.constant(False), "this loop cannot be traced", self._site)
         except Exception as error:
             if self._optional or isinstance(error, ZymaseError | RecursionError):
                 raise
@@ -343,9 +355,9 @@ class RolledLoop:
     def _assembled(self, arrays: Sequence[TracedArray], at_head: bool) -> list[Any]:
         values, rest = [], iter(arrays)
         for each in self._carried.values():
-            value = forms.assemble(each.form, rest, each.name)
+            value = forms.assemble(each.form, rest, each.name, self._site)
             if isinstance(each.head, Broken) and (at_head or not self._surely_runs):
-                value = Undefined(each.name, problem=each.head.problem)
+                value = Undefined(each.name, problem=each.head)
             elif not at_head and self._surely_runs and not isinstance(each.tail, forms.Optional):
                 value = value.value if type(value) is Undefined and not value.problem else value
                 if isinstance(each.tail, forms.Tensor) and isinstance(value, TracedArray):
@@ -361,9 +373,10 @@ class RolledLoop:
 
     def _finish(self, body: _Body) -> None:
         outer, carried, loop = current_region(), list(self._carried.values()), self._loop(body)
-        trips = appending_trips(loop, body.conditions) if body.appended else []
-        appends = list(zip(body.appended, trips, strict=True))
-        results = iter(loop.emit([rows_for(x) for (_, each), x in appends for _ in each.values]))
+        lists = [id(items) for items, _ in body.appended]
+        places = placements(loop, body.conditions, lists) if body.appended else []
+        appends = list(zip(body.appended, places, strict=True))
+        results = iter(loop.emit([x.rows for (_, each), x in appends for _ in each.values]))
         for storage in self._storages.values():
             outer.assign(storage, next(results))
         finals = [form.holding(next(results)) for form, _ in self._leaves()]
@@ -378,13 +391,13 @@ class RolledLoop:
         own = [n for n, each in enumerate(carried) if id(each.place.owner) not in self._lists]
         store([carried[n].place for n in own], [values[n] for n in own], self._variables)
         ends = body.identities.ends(finals)
-        collected = [(items, each.items(x, results, ends)) for (items, each), x in appends]
-        for trip in range(self._trips or 0) if collected else ():
+        collected = [
+            (items, each.items(x.trips, results, ends, self._site)) for (items, each), x in appends
+        ]
+        for trip in range(max((len(x.trips) for x in places), default=0)):
             for items, by_trip in collected:
                 if trip in by_trip:
                     outer.append(items, by_trip[trip])
-        if body.region.draws:
-            outer.draws.append(Repeat(self._trips or 0, body.region.draws))
 
     def _require_worthwhile(self, body: _Body) -> None:
         if not self._optional:

@@ -28,7 +28,7 @@ from zymase.tracer.objects.places import (
     attribute_place,
 )
 from zymase.tracer.private import cpython
-from zymase.tracer.python import calls
+from zymase.tracer.python import calls, text
 from zymase.tracer.python.calls import class_member, user_method
 from zymase.tracer.python.control import branches, forms, iteration
 from zymase.tracer.python.values import load
@@ -202,7 +202,7 @@ class Items:
         self._owner = owner
 
     def __getitem__(self, key: Any) -> Any:
-        owner, region = self._owner, active_region.get()
+        owner, region, key = self._owner, active_region.get(), text.plain(key)
         if region is not None and region.trace.doubts:
             doubts.require_certain(conversion.traced_within(key))
         if region is None or conversion.is_traced(owner):
@@ -245,7 +245,9 @@ class Items:
             doubts.require_certain(conversion.traced_within(key))
         if region is None or conversion.is_traced(owner):
             return key
-        key = conversion.contents(key, f"an index into a {type(owner).__name__}")
+        if type(owner) is list and conversion.is_traced(key):
+            key = iteration.position_in(owner, key)
+        key = conversion.contents(text.plain(key), f"an index into a {type(owner).__name__}")
         if isinstance(owner, dict) and not _has_own_items(owner):
             region.will_write(Item(owner, key))
         elif isinstance(owner, list) and not isinstance(key, slice):

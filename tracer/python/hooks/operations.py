@@ -13,15 +13,15 @@ from zymase.tracer.arrays.registry import Group, Use
 from zymase.tracer.objects import tree
 from zymase.tracer.objects.containers import is_transparent
 from zymase.tracer.objects.places import MUTABLE_COLLECTIONS, Whole
-from zymase.tracer.python import calls
+from zymase.tracer.python import calls, text
 from zymase.tracer.python.calls import user_method
 from zymase.tracer.python.control import branches
 from zymase.tracer.python.control.aliases import is_array
 from zymase.tracer.python.control.growing import AppendOnlyList, GrowingList
-from zymase.tracer.python.hooks import text
 from zymase.tracer.python.hooks.access import Attributes, Items
 from zymase.tracer.python.values import load, made
 from zymase.tracer.state.exposure import exposed, is_inert, touching
+from zymase.tracer.state.lessons import suspect
 from zymase.tracer.state.trace import active_region
 from zymase.tracer.user_code import refusal
 
@@ -97,11 +97,14 @@ def _contains(collection: Any, item: Any) -> Any:
 def _require_known_identity(x: Any) -> None:
     """Refuse `is` on an object that may be one of several, depending on the path taken."""
     region = active_region.get()
-    if region and (id(x) in region.trace.entangled or (is_array(x) and x.storage.aliases)):
-        raise refusal(
-            "which object this is depends on a traced branch, loop or index, so it cannot be "
-            "compared by identity. Compare indices or keep a flag instead"
-        )
+    problem = (
+        "which object this is depends on a traced branch, loop or index, so it cannot be "
+        "compared by identity. Compare indices or keep a flag instead"
+    )
+    if region and id(x) in region.trace.entangled:
+        raise suspect(refusal(problem), region.trace.entangled[id(x)][1])
+    if region and is_array(x) and x.storage.aliases:
+        raise x.storage.refusal(problem)
 
 
 def _has_default_equality(cls: Any) -> bool:
@@ -112,6 +115,8 @@ def compared(name: str, a: Any, b: Any) -> Any:
     """`name` is that of the function in `operator`, or "in" or "not in"."""
     if name == "not in":
         return branches.negation(compared("in", a, b))
+    if name in ("is_", "is_not") and None is not a is not b is not None:
+        a, b = text.plain(a), text.plain(b)
     by_identity = name in ("is_", "is_not") or _has_default_equality(type(a))
     if by_identity and a is not b and (name == "in" or type(a) is type(b)):
         _require_known_identity(a)

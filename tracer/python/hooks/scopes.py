@@ -9,8 +9,8 @@ import types
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from zymase.ir import TraceError
 from zymase.tracer.objects.places import Entry, variables_of
+from zymase.tracer.state.lessons import UNCATCHABLE
 from zymase.tracer.state.trace import Trace, active_region
 from zymase.tracer.state.watching import watch_everything
 from zymase.tracer.user_code import is_library
@@ -77,7 +77,7 @@ def finalizing(jumps: bool) -> Iterator[None]:
 
 def unless_refused() -> None:
     """At the start of such a `finally`, which must not drop a refusal."""
-    if isinstance(error := sys.exception(), TraceError):
+    if isinstance(error := sys.exception(), UNCATCHABLE):
         raise error
 
 
@@ -86,7 +86,7 @@ def suppressing(*errors: type[BaseException]) -> Iterator[None]:
     try:
         with catching(lambda: errors):
             yield
-    except TraceError:
+    except UNCATCHABLE:
         raise
     except errors:
         pass

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 import operator
 import re
-from collections.abc import Callable, Hashable, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Iterator, Sequence, Sized
+from typing import Any, cast
 
 from zymase.ir import Array, Binding, Value, ops
 from zymase.tracer.arrays import conversion
@@ -13,6 +15,8 @@ from zymase.tracer.arrays.array import TracedArray, as_kind
 from zymase.tracer.objects import containers, tree
 from zymase.tracer.state.checks import escaped
 from zymase.tracer.state.exposure import exposed, is_inert
+from zymase.tracer.state.lessons import here
+from zymase.tracer.state.speculation import decided_integer
 from zymase.tracer.state.trace import current_trace, within_compile
 
 _CONVERSIONS: dict[int, Callable[[Any], Any]] = {ord("r"): repr, ord("s"): str, ord("a"): ascii}
@@ -27,16 +31,26 @@ class Deferred:
     def __init__(self, call: tree.Structure, leaves: Sequence[Any]) -> None:
         self.call, self.leaves = call, leaves
 
-    def template(self) -> tuple[str, list[Value]]:
-        """The text with a `{}` field for each traced scalar, for an error message."""
-        values: list[Value] = []
+    def templates(self) -> Iterator[tuple[Value, str, list[Value]]]:
+        """For an error message: each text that it may be, with a `{}` for each traced scalar.
 
-        def field(found: re.Match[str]) -> str:
-            values.append(self.leaves[int(found[1])].value)
-            return f"{{:{found[2]}}}"
+        Before each stands a condition that is false if it is that text.
+        """
+        choices = dict(_choices(self.call))
+        for numbers in itertools.product(*map(range, choices.values())):
+            chosen, values = dict(zip(choices, numbers, strict=True)), list[Value]()
 
-        fields = [_Field(n, x) if conversion.is_traced(x) else x for n, x in enumerate(self.leaves)]
-        return _Field.PATTERN.sub(field, escaped(_apply(self.call, fields))), values
+            def field(found: re.Match[str]) -> str:
+                values.append(self.leaves[int(found[1])].value)  # noqa: B023
+                return f"{{:{found[2]}}}"
+
+            fields = [
+                chosen.get(n, _Field(n, x)) if conversion.is_traced(x) else x
+                for n, x in enumerate(self.leaves)
+            ]
+            others = (conversion.value_of(self.leaves[n]).ne(k) for n, k in chosen.items())
+            message = _Field.PATTERN.sub(field, escaped(_apply(self.call, fields)))
+            yield functools.reduce(operator.or_, others, ops.constant(False)), message, values
 
     def __str__(self) -> str:
         return str(_apply(self.call, conversion.contents(list(self.leaves), "text")))
@@ -79,7 +93,70 @@ class _Text(containers.Container):
         return str(text) if conversion.binding(parts) == Binding.CONSTANT else text
 
 
-containers.SPECIAL[Deferred] = _Text(Deferred)
+class Label(Deferred):
+    """One of a few strings, which a traced branch or loop has chosen.
+
+    Which one is decided only if more is done with it than to compare, print, raise or return it.
+    """
+
+    def __init__(self, options: tuple[str, ...], number: Any) -> None:
+        self.options, self.number = options, number
+        super().__init__(tree.flatten((operator.getitem, (options, 0.0), {}))[0], [number])
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> Any:
+        return str
+
+    def __str__(self) -> str:
+        number = conversion.value_of(self.number)
+        return self.options[decided_integer(number, "a string", range(len(self.options)))]
+
+    def __repr__(self) -> str:
+        return repr(str(self))
+
+    def __eq__(self, other: object) -> Any:
+        if type(other) is not str:
+            return self is other or str(self) == other
+        return other in self.options and self.number == self.options.index(other)
+
+    def __ne__(self, other: object) -> Any:
+        return (self == other) == 0
+
+    __hash__ = Deferred.__hash__
+
+
+for _name in "iter getitem contains lt le gt ge mod mul rmul".split():
+    setattr(
+        Deferred,
+        f"__{_name}__",
+        lambda self, *others, name=f"__{_name}__": getattr(str(self), name)(*map(plain, others)),
+    )
+
+
+def plain(x: Any) -> Any:
+    """`x`, or the string that it stands for."""
+    return str(x) if type(x) is Label else x
+
+
+class _Labels(containers.Container):
+    def take_apart(self, x: Any) -> tuple[Hashable, Sequence[Any]]:
+        return x.options, [x.number]
+
+    def labels(self, keys: Any) -> list[str]:
+        return [" (a choice of strings)"]
+
+    def make(self, keys: Any, parts: list[Any]) -> Any:
+        return Label(keys, *parts) if conversion.is_traced(parts[0]) else keys[int(parts[0])]
+
+
+def _choices(call: tree.Structure) -> Iterator[tuple[int, int]]:
+    """For each label in a call: the leaf that says which string it is, and how many there are."""
+    for _, part in tree.paths(call):
+        if isinstance(part, tree.Node) and isinstance(part.how, _Labels):
+            yield cast(int, part.parts[0]), len(cast(Sized, part.keys))
+
+
+containers.SPECIAL.update({Deferred: _Text(Deferred), Label: _Labels(Label)})
 
 
 class _Field:
@@ -146,7 +223,10 @@ def at_run_time(function: Callable[..., Any], /, *arguments: Any, **options: Any
     arrays = list(map(conversion.asarray, leaves))
     kinds = [x.kind for x in arrays]
 
+    site, channel = here("output"), current_trace().channel
+    channel.is_used = True
+
     def receive(*data: Array) -> None:
-        _apply(call, list(map(as_kind, data, kinds)))
+        channel.say(site, lambda: _apply(call, list(map(as_kind, data, kinds))))
 
     ops.Notify(receive).emit(ops.constant(True), *(x.value for x in arrays))

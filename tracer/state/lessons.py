@@ -1,0 +1,96 @@
+"""What the traces of one call signature have learnt, and the ways in which a trace is abandoned.
+
+A trace first tries to put all paths into the program. A refusal names the places that it may be due
+to. One of those is blamed, and the next trace takes a more cautious way there.
+"""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple, TypeVar
+
+from zymase.ir import Location, TraceError
+from zymase.tracer.private.cpython import frame_at
+
+E = TypeVar("E", bound=BaseException)
+
+PEEL, UNROLL = 1, 2
+"""A loop that is blamed once makes its first trips on their own. Blamed twice, it is unrolled."""
+
+
+class Site(NamedTuple):
+    """A place in traced code, and what the tracer does there."""
+
+    role: str
+    file: str
+    line: int
+    offset: int
+
+    @property
+    def location(self) -> Location:
+        return Location(self.file, self.line)
+
+
+def here(role: str) -> Site:
+    """The innermost code that is not ours."""
+    frame = frame_at(1)
+    while frame.f_back and str(frame.f_globals.get("__name__")).startswith("zymase."):
+        frame = frame.f_back
+    return Site(role, frame.f_code.co_filename, frame.f_lineno, frame.f_lasti)
+
+
+class Lessons:
+    def __init__(self) -> None:
+        self.blamed: collections.Counter[Site] = collections.Counter()
+        self.explored: set[Site] = set()
+        """The regions that are traced once for each path through them."""
+        self.outcomes: dict[Site, list[int]] = {}
+        """The values that were met, where they may differ from trip to trip."""
+        self.capacities: dict[Site, int] = {}
+        self.outlines: dict[object, list[Any]] = {}
+        """The forms of what each call on the host has returned."""
+
+    def first_open(self, suspects: Iterable[Site]) -> Site | None:
+        """The first suspect that has a more cautious way left."""
+        return next((x for x in suspects if self.blamed[x] <= (x.role == "loop")), None)
+
+    def blame(self, suspects: Iterable[Site]) -> bool:
+        if site := self.first_open(suspects):
+            self.blamed[site] += 1
+        return site is not None
+
+
+def suspect(error: E, *sites: Site | None) -> E:
+    """`error`, which may also be due to these sites."""
+    vars(error).setdefault("suspects", []).extend(filter(None, sites))
+    return error
+
+
+def suspects_of(error: BaseException | None) -> Iterator[Site]:
+    """Those of the underlying error come first."""
+    if error is not None:
+        yield from suspects_of(error.__cause__)
+        yield from vars(error).get("suspects", ())
+
+
+class Detour(BaseException):
+    """Unwinds traced code, which must not catch it. `error` is raised if no way is left."""
+
+    def __init__(self, error: BaseException) -> None:
+        self.error = error
+
+
+class Retrace(Detour):
+    """A lesson has been learnt that calls for a new trace."""
+
+
+class Doomed(Detour):
+    """This call raises `error` before it gets here."""
+
+
+class Unreached(Detour):
+    """The path ends here, since an op that has been emitted fails whenever it is reached."""
+
+
+UNCATCHABLE = (TraceError, Detour)
