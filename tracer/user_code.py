@@ -71,10 +71,21 @@ def raised_at(error: BaseException) -> Location | None:
     return lines[-1] if lines else None
 
 
+def raised_in(error: BaseException) -> Location | None:
+    """The innermost line in the traceback that is not zymase's. It may be a library's."""
+    frames = traceback.walk_tb(error.__traceback__)
+    lines = [Location(f.f_code.co_filename, n) for f, n in frames if not _is_zymase(f)]
+    return lines[-1] if lines else None
+
+
+def _is_zymase(frame: FrameType) -> bool:
+    return str(frame.f_globals.get("__name__")).startswith("zymase.")
+
+
 def is_raised_by_us(error: BaseException) -> bool:
     """Whether the innermost frame of the traceback is in zymase."""
     *_, (frame, _) = traceback.walk_tb(error.__traceback__)
-    return str(frame.f_globals.get("__name__")).startswith("zymase.")
+    return _is_zymase(frame)
 
 
 def located(error: E, location: Location | None = None) -> E:
@@ -128,7 +139,7 @@ def public_name(function: Any) -> str:
 def called_by_library() -> bool:
     """Whether the innermost code that is not ours is a library's, and not the user's."""
     frame: FrameType | None = frame_at(1)
-    while frame is not None and str(frame.f_globals.get("__name__")).startswith("zymase."):
+    while frame is not None and _is_zymase(frame):
         frame = frame.f_back
     return frame is not None and _is_ours(frame)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -168,6 +168,25 @@ class ArrayBase:
         __getitem__ = __setitem__ = __index__ = __int__ = __float__ = _any
 
 
+class Composite(ArrayBase):
+    """An array that is made of traced arrays, and has rules of its own for every call."""
+
+    __slots__ = ()
+    kind = Kind.ARRAY
+
+    def __init__(self) -> None:
+        current_region().trace.has_composites = True
+
+    def binding(self) -> Binding:
+        return Binding.RUN_TIME
+
+    def attribute(self, name: str, classes: tuple[type, ...] | None = None) -> Any:
+        raise NotImplementedError
+
+    def dispatch(self, function: Any, arguments: Sequence[Any], options: Mapping[str, Any]) -> Any:
+        raise NotImplementedError
+
+
 class TracedArray(ArrayBase):
     """Stands for an array, a NumPy scalar or a Python number while a function is traced.
 
@@ -237,6 +256,16 @@ class TracedArray(ArrayBase):
                 "the memory order of this array depends on a traced branch or loop. "
                 "Give it one order with `.copy()`"
             )
+
+    def interface(self) -> dict[str, Any]:
+        """`__array_interface__`, with an address that tells only whether two arrays start alike."""
+        start = id(self.storage) + hash(tuple(x for x in self.steps if type(x) is views.Window))
+        return {
+            "data": (start, False),
+            "shape": self.shape,
+            "typestr": self.dtype.str,
+            "version": 3,
+        }
 
     @property
     def element_strides(self) -> layout.Strides:

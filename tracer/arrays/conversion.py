@@ -16,6 +16,7 @@ from zymase.tracer.arrays import doubts, views
 from zymase.tracer.arrays.constants import from_constant, is_weak, supported
 from zymase.tracer.arrays.inputs import current_inputs
 from zymase.tracer.objects import tree
+from zymase.tracer.objects.containers import kind_of
 from zymase.tracer.state import bounds, speculation
 from zymase.tracer.state.checks import check
 from zymase.tracer.state.exposure import touching
@@ -48,7 +49,12 @@ def asarray(x: Any) -> arrays.TracedArray:
     if is_traced(x):
         fixed: arrays.TracedArray = x.with_static_shape()
         return fixed
+    if tree.is_objects(x) and holds_traced(x):
+        return asarray(x.tolist())
     if isinstance(x, np.ndarray):
+        x = np.asarray(x) if x is np.ma.masked else x
+        if kind_of(x) and not tree.is_objects(x):
+            return asarray(current_inputs().follow_whole(x))
         return current_inputs().adopt(x)
     if isinstance(x, list | tuple) and _holds_arrays(x):
         return arrays.TracedArray(_from_sequence(x))

@@ -9,9 +9,10 @@ from typing import Any, TypeVar
 import numpy as np
 
 from zymase.ir import Binding, TraceError
-from zymase.tracer.arrays import conversion, doubts, host, opaque, registry
-from zymase.tracer.arrays.array import TracedArray
+from zymase.tracer.arrays import conversion, doubts, opaque, registry
+from zymase.tracer.arrays.array import Composite, TracedArray
 from zymase.tracer.arrays.registry import Use
+from zymase.tracer.objects import tree
 from zymase.tracer.private.numpy import NO_VALUE
 from zymase.tracer.state.trace import active_region, current_trace
 from zymase.tracer.user_code import located, public_name, signature_of
@@ -81,6 +82,8 @@ def call(function: Any, arguments: tuple[Any, ...], options: Mapping[str, Any]) 
     if active_region.get() is None:
         return opaque.call_outside_trace(function, arguments, options)
     given = {key: x for key, x in options.items() if x is not NO_VALUE and key != "like"}
+    if (handled := _on_other_kinds(function, arguments, given)) is not NotImplemented:
+        return handled
     handler, is_elementwise = None, isinstance(function, np.ufunc) and function.signature is None
     if current_trace().doubts and not is_elementwise:
         doubts.require_certain(conversion.traced_within((arguments, given)))
@@ -93,10 +96,31 @@ def call(function: Any, arguments: tuple[Any, ...], options: Mapping[str, Any]) 
         return _call_registered(function, arguments, given)
     except Unsupported:
         if conversion.binding((arguments, given)) == Binding.RUN_TIME:
-            if not host.is_possible():
+            if current_trace().occasion.evaluator is None:
                 raise
-            return host.call(function, arguments, given)
+            return untaught(function, arguments, given)
     return opaque.call_with_contents(function, arguments, given)
+
+
+def untaught(function: Any, arguments: tuple[Any, ...], options: Mapping[str, Any]) -> Any:
+    """Trace the library's own source, or else call it on the host."""
+    return registry.STAND_INS[Use.UNTAUGHT][registry.EVERYTHING](function, arguments, options)
+
+
+def _on_other_kinds(function: Any, arguments: tuple[Any, ...], options: Mapping[str, Any]) -> Any:
+    given = (*arguments, *options.values())
+    if current_trace().has_composites:
+        for x in tree.instances(given, Composite):
+            return x.dispatch(function, arguments, options)
+    if any(map(_names_objects, given)):
+        return registry.STAND_INS[Use.OBJECTS][registry.EVERYTHING](function, arguments, options)
+    return NotImplemented
+
+
+def _names_objects(x: Any) -> bool:
+    if type(x) in (list, tuple):
+        return bool(x) and tree.is_objects(x[0])
+    return x is object or tree.is_objects(x) or type(x) is np.dtypes.ObjectDType
 
 
 def _call_registered(function: Any, arguments: tuple[Any, ...], options: Mapping[str, Any]) -> Any:

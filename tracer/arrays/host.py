@@ -75,9 +75,10 @@ class HostObject:
         if name.startswith("__"):
             raise AttributeError(name)
         member = inspect.getattr_static(self.key.cls, name, None)
+        label = f"{self.key.cls.__name__}.{name}"
         if callable(member) and hasattr(type(member), "__get__"):
-            return lambda *arguments, **options: call(member, (self, *arguments), options)
-        return call(getattr, (self, name), {})
+            return lambda *arguments, **options: call(member, (self, *arguments), options, label)
+        return call(getattr, (self, name), {}, label)
 
     def __call__(self, *arguments: Any, **options: Any) -> Any:
         return call(operator.call, (self, *arguments), options)
@@ -172,8 +173,10 @@ class _Arguments(lending.Places):
             self.leaves.append(current_inputs().state_of(x))
         if id(x) in self.seen:
             return self.seen[id(x)]
-        if type(x) is np.ndarray and tree.is_leaf(x):
-            x = conversion.asarray(x)
+        if issubclass(type(x), np.ndarray) and x is not np.ma.masked:
+            x = current_inputs().follow_whole(x)
+        elif how := lending.library_container(x):
+            return self.open(x, how)
         elif container_of(x) is None and not (tree.is_leaf(x) or _is_only_read(x)):
             x = _moved_to_host(x)
         structure = super().add(x)
@@ -195,12 +198,8 @@ def _call_method(owner: Any, name: str, /, *arguments: Any, **options: Any) -> A
 def _is_only_read(x: Any) -> bool:
     """Whether a routine can be given `x` itself, on each call, without the trace losing track."""
     package = type(x).__module__.partition(".")[0]
-    if (
-        is_inert(x)
-        or is_fixed(x)
-        or package in ("numba", "ctypes")
-        or (callable(x) and not is_library(package))
-    ):
+    is_routine = callable(x) and (package in ("ctypes", "builtins") or not is_library(package))
+    if is_inert(x) or is_fixed(x) or is_routine:
         return True
     is_older = current_trace().guards.is_outside(x)
     return package in ("numpy", *ONLY_READ) and (
@@ -357,9 +356,18 @@ def is_possible() -> bool:
     return current_trace().occasion.evaluator is not None
 
 
-def call(function: Any, arguments: Sequence[Any], options: Mapping[str, Any]) -> Any:
-    """`function(*arguments, **options)`, as plain Python, whenever the program gets here."""
-    region, name = current_region(), public_name(function)
+def call(
+    function: Any,
+    arguments: Sequence[Any],
+    options: Mapping[str, Any],
+    name: str = "",
+    reason: str | None = None,
+) -> Any:
+    """`function(*arguments, **options)`, as plain Python, whenever the program gets here.
+
+    `reason` is why it was not traced, if it has source.
+    """
+    region, name = current_region(), name or public_name(function)
     trace, flat = region.trace, _Arguments()
     ambient = GLOBAL_GENERATORS if speculation.is_blamed(here("draws")) else ()
     structure = flat.add((function, tuple(arguments), dict(options), *ambient))
@@ -388,7 +396,7 @@ def call(function: Any, arguments: Sequence[Any], options: Mapping[str, Any]) ->
         outline, error = _rehearsed(routine, flat, list(map(rehearsal().value, values)))
     else:
         outline = routine.met[-1] if routine.met else None
-    results = _emit(routine, name, outline, values)
+    results = _emit(routine, _no_derivative(name, reason), outline, values)
     if routine.room is None:
         problem = f"what {name} returns is not known, since this call does not get there"
         raise suspect(Unreached(refusal(problem)), skipped.site if skipped else None)
@@ -431,7 +439,15 @@ def _rehearsed(routine: _Routine, flat: _Arguments, data: list[Array]) -> tuple[
     return outline, error
 
 
-def _emit(routine: _Routine, name: str, outline: Outline | None, values: list[Value]) -> Values:
+def _no_derivative(name: str, reason: str | None) -> str:
+    return (
+        f"{name} runs on the host, and has no derivative. Give it one, as in "
+        "`f = zymase.custom_jvp(fn)` and `f.defjvps(lambda dx, y, x: dx * slope(x))`. "
+        "If no derivative should flow through it, pass it ignore_derivatives(x)"
+    ) + (f"\n  It could not be traced because: {reason}" if reason else "")
+
+
+def _emit(routine: _Routine, problem: str, outline: Outline | None, values: list[Value]) -> Values:
     """The call, and the guard on its outline. Without one, that fails and tells what it is."""
     lessons, met = current_trace().lessons, routine.met
     loops = [site for site in speculation.enclosing(REPEATED) if site]
@@ -447,11 +463,6 @@ def _emit(routine: _Routine, name: str, outline: Outline | None, values: list[Va
         if (is_new_form or is_new_rank) and len(met) > _MOST_EXACT - bool(loops):
             lessons.blame([routine.site, *loops])
 
-    problem = (
-        f"{name} is compiled code that has no derivative. Wrap the call in a function with a rule: "
-        "`f = zymase.custom_jvp(fn)`, then `f.defjvps(lambda dx, y, x: dx * slope(x))`. "
-        "If no derivative should flow through it, pass it ignore_derivatives(x)"
-    )
     gives = (*(room.types if room else ()), COUNTER)
     op = Callback(routine, gives, functools.partial(routine, again=True), problem)
     *results, seen, _ = op.emit(ops.constant(True), *values)

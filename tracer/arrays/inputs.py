@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import functools
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, cast
 
 import numpy as np
 
 from zymase.ir import Array, Binding, TensorType, Value
+from zymase.ir.types import ELEMENT_NAMES
 from zymase.tracer.arrays.array import Kind, Storage, TracedArray
 from zymase.tracer.arrays.constants import (
     from_constant,
@@ -20,8 +21,9 @@ from zymase.tracer.arrays.constants import (
 )
 from zymase.tracer.arrays.device import ConcreteArray, DeviceView, view_of
 from zymase.tracer.arrays.overlap import Overlap
+from zymase.tracer.objects.containers import kind_of
 from zymase.tracer.objects.generators import GLOBAL_GENERATORS, is_generator, stream_of, words_of
-from zymase.tracer.objects.places import Element, Place
+from zymase.tracer.objects.places import Element, Place, Remembered
 from zymase.tracer.state.guards import Captured
 from zymase.tracer.state.trace import Region, current_region, current_trace, is_visible
 
@@ -34,6 +36,7 @@ class Inputs:
         self._data: list[Any] = []
         self._numbers: dict[Value, int] = {}
         self._followed: dict[int, tuple[Array, TracedArray]] = {}
+        self._wholes: dict[int, tuple[Any, Any]] = {}
         self._first: dict[int, Value] = {}
         self._baked: dict[int, weakref.ref[Array]] = {}
         self.arrays: list[TracedArray] = []
@@ -121,6 +124,24 @@ class Inputs:
             self._followed[id(data)], self._first[id(data)] = (data, array), array.storage.held
         return self._followed[id(data)][1]
 
+    def follow_whole(self, data: Any, is_new: bool = False) -> Any:
+        """What stands for any real array: a traced one, one made of those, or the array itself."""
+        if type(data) in (np.ndarray, np.memmap) and data.dtype.newbyteorder("=") in ELEMENT_NAMES:
+            return self.follow(data, is_new)
+        if id(data) not in self._wholes:
+            if (kind := kind_of(data)) is None or kind.follow is None:
+                self._root.trace.guards.pin(data)
+                return self.copies.get(id(data), data)
+            self._wholes[id(data)] = data, kind.follow(data, is_new)
+        return self._wholes[id(data)][1]
+
+    def follow_part(self, whole: Any, take: Callable[[Any], Array], is_new: bool) -> Any:
+        """What stands for a view of an array that is not one block of numbers."""
+        part, guards = take(whole), self._root.trace.guards
+        if guards.is_outside(whole):
+            guards.note(part, Remembered(take, ((whole,), ())))
+        return self.follow_whole(part, is_new)
+
     def follow_device(self, x: Any) -> Any:
         """A device array that the function reached without being passed it."""
         if type(x) is DeviceView:
@@ -191,6 +212,7 @@ class Inputs:
     def finish(self) -> None:
         """An array that went into the program as a constant and still lives could be changed."""
         self._pin_shared_generators()
+        self._wholes = {}
         self._followed, self._first, self._data, self.copies, self._states = {}, {}, [], {}, {}
         for reference in self._baked.values():
             if (data := reference()) is not None:

@@ -10,15 +10,18 @@ from typing import Any
 import numpy as np
 
 from zymase.ir import Array
+from zymase.tracer.arrays import conversion
 from zymase.tracer.arrays.inputs import current_inputs
 from zymase.tracer.objects import tree
-from zymase.tracer.objects.containers import Container, container_of
+from zymase.tracer.objects.containers import Container, as_instance, container_of
+from zymase.tracer.objects.contents import is_fixed
 from zymase.tracer.objects.places import UNSET, Attribute, Element, Place, variables_of
 from zymase.tracer.rewrite.syntax import HOOKS, is_rewritten
+from zymase.tracer.state.exposure import is_inert
 from zymase.tracer.state.guards import Guards
 from zymase.tracer.state.trace import current_trace
 from zymase.tracer.state.watching import Reach
-from zymase.tracer.user_code import refusal
+from zymase.tracer.user_code import is_installed, refusal
 
 
 class Shared:
@@ -115,6 +118,26 @@ def _collection_of(x: Any) -> Any:
 
 
 def held_by(structure: tree.Structure, nodes: Sequence[Any]) -> list[Any]:
-    """What the mutable nodes that were rebuilt from `structure` hold now."""
+    """What the mutable nodes that were rebuilt from `structure` hold, but for libraries' caches."""
     kinds = [x.how for _, x in tree.paths(structure) if isinstance(x, tree.Node) and x.how.mutable]
-    return [x.get() for how, node in zip(kinds, nodes, strict=True) for x in how.places(node)]
+    return [
+        x.get()
+        for how, node in zip(kinds, nodes, strict=True)
+        for x in how.places(node)
+        if not (
+            is_installed(how.cls.__module__) and str(x.key).startswith("_") and how.cls is not dict
+        )
+    ]
+
+
+def hides_traced(*things: Any) -> bool:
+    """Whether objects or functions lead to a traced value."""
+    rest = [x for x in things if not (is_inert(x) and type(x) is not types.FunctionType)]
+    return bool(rest) and any(map(conversion.is_traced, Reach(Guards(), rest).objects.values()))
+
+
+def library_container(x: Any) -> Container | None:
+    """How to walk a library's object that traced code has made from traced values."""
+    is_atom = container_of(x) is None and not (tree.is_leaf(x) or is_fixed(x))
+    how = as_instance(type(x)) if is_atom and not current_trace().guards.is_outside(x) else None  # type: ignore[arg-type]
+    return how if how and hides_traced(x) else None

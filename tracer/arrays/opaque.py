@@ -13,7 +13,9 @@ from zymase.ir.types import ELEMENT_NAMES
 from zymase.tracer.arrays import array as arrays
 from zymase.tracer.arrays import conversion
 from zymase.tracer.arrays.constants import from_constant
+from zymase.tracer.arrays.inputs import current_inputs
 from zymase.tracer.objects import tree
+from zymase.tracer.objects.containers import kind_of
 from zymase.tracer.objects.tree import mapped
 from zymase.tracer.state.exposure import adopt, exposed
 from zymase.tracer.state.trace import Region, active_region, leak
@@ -46,6 +48,8 @@ def call_with_contents(
         return lent[id(x)][2]
 
     def take_back(y: Any) -> Any:
+        if issubclass(type(y), np.ndarray) and kind_of(y):
+            return current_inputs().follow_whole(y, is_new=True)
         if type(y) is not np.ndarray or y.dtype not in ELEMENT_NAMES:
             return y
         for source, _, copy in lent.values():

@@ -64,7 +64,9 @@ class Results(tree.Flat):
             is_plain = cls in (float, complex) or cls is np.ndarray or isinstance(x, np.generic)
             is_plain = is_plain and np.asarray(x).dtype in ELEMENT_NAMES
         else:
-            is_plain = isinstance(x, _PLAIN) or (container_of(x) is not None and cls is not set)
+            is_plain = isinstance(x, _PLAIN) or (
+                container_of(x) is not None and cls is not set and not tree.is_objects(x)
+            )
         is_plain = is_plain and not (self._boxes_more and cls in (str, list))
         return super().add(x if is_plain else self._box(x))
 

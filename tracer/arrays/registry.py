@@ -21,10 +21,12 @@ class Use(enum.Enum):
     LOOP_HEAD = "in the head of a `for`. It gives what to loop over, or None to pass"
     ALWAYS = "any call by rewritten code"
     OPERAND = "an operator between a traced value and an object of a package. It may pass"
+    OBJECTS = "a call that takes or makes an array of objects. It may pass with `NotImplemented`"
     RAGGED = "a call with an array of run-time length. It may pass with `NotImplemented`"
     SIZED = "a call that makes an array of run-time length. It may pass likewise"
     CONSTRUCTOR = "a call with no traced argument, whose result is more compact when traced"
     TRACED = "a call with a traced argument"
+    UNTAUGHT = "a call with a run-time argument that no stand-in takes"
 
 
 class Group(NamedTuple):

@@ -19,8 +19,10 @@ import numpy as np
 from zymase.ir import Binding, TraceError
 from zymase.tracer.arrays import conversion, dispatch, host, opaque, registry
 from zymase.tracer.arrays.inputs import current_inputs
+from zymase.tracer.arrays.lending import hides_traced
 from zymase.tracer.arrays.registry import EVERYTHING, Group, Use, package_of, register
 from zymase.tracer.library.effects import DISPLAYS, ask, home_of, is_query, is_routine, note_effects
+from zymase.tracer.library.numpy.kinds import subclasses
 from zymase.tracer.objects import tree
 from zymase.tracer.objects.containers import is_transparent
 from zymase.tracer.objects.contents import is_fixed, is_opaque
@@ -39,8 +41,10 @@ from zymase.tracer.python import calls, text
 from zymase.tracer.python.calls import iterated
 from zymase.tracer.python.control.iterators import is_iterator
 from zymase.tracer.python.hooks import scopes
+from zymase.tracer.python.hooks.access import Attributes
 from zymase.tracer.python.values import load, made
 from zymase.tracer.rewrite.rewriting import rewritten
+from zymase.tracer.rewrite.syntax import is_rewritten
 from zymase.tracer.state.checks import is_handled
 from zymase.tracer.state.exposure import adopt, exposed, touching
 from zymase.tracer.state.lessons import here, suspect
@@ -50,6 +54,7 @@ from zymase.tracer.user_code import (
     is_library,
     parameter_names,
     public_name,
+    raised_in,
     user_location,
 )
 
@@ -108,6 +113,11 @@ def _mutate(method: Any, /, *arguments: Any, **options: Any) -> Any:
 def _call_other(function: Any, /, *arguments: Any, **options: Any) -> Any:
     """A function of Python's, or a compiled routine of any package that we do not know."""
     site, name = here("call"), getattr(function, "__name__", "")
+    owner = getattr(function, "__objclass__", None)
+    if owner in (np.ndarray, object) and arguments and conversion.is_traced(arguments[0]):
+        return subclasses.inherited(name, *arguments, **options)
+    if name == "__set__" and getattr(function.__self__, "__objclass__", None) is np.ndarray:
+        return subclasses.inherited(name, arguments[0], function.__self__.__name__, *arguments[1:])
     is_moved = name not in _SHALLOW | _MUTATORS and function not in (isinstance, id, callable)
     if host.is_possible():
         if is_routine(function) or is_blamed(site) or (is_moved and host.holds_objects(arguments)):
@@ -226,16 +236,18 @@ def _plot(function: Any, /, *arguments: Any, **options: Any) -> Any:
 
 @_always(Group("numpy"), Group("scipy"), Group("pandas"))
 def _call_numerical(function: Any, /, *arguments: Any, **options: Any) -> Any:
-    if type(owner := getattr(function, "__self__", None)) is np.ndarray and conversion.is_traced(
-        load(owner)
-    ):
-        return getattr(load(owner), function.__name__)(*arguments, **options)
+    if issubclass(type(owner := getattr(function, "__self__", None)), np.ndarray):
+        if conversion.is_traced(load(owner)):
+            return Attributes(load(owner))[function.__name__](*arguments, **options)
+        if conversion.holds_traced((owner, arguments)) and tree.is_objects(owner):
+            return dispatch.call(
+                getattr(np.ndarray, function.__name__), (owner, *arguments), options
+            )
     if is_query(function):
         return ask(function, *arguments, **options)
     if host.holds_objects((arguments, options)):
         arguments, options = mapped(_listed_numbers, (arguments, options))
-    site = here("call")
-    if is_blamed(site) or host.holds_objects((arguments, options)):
+    if host.holds_objects((arguments, options)):
         return host.call(function, arguments, options)
     if isinstance(function, np.ufunc) and function.types[0].startswith("O"):
         current_trace().guards.never("a ufunc from `np.frompyfunc`")
@@ -248,28 +260,50 @@ def _call_numerical(function: Any, /, *arguments: Any, **options: Any) -> Any:
     elif type(function) is types.MethodType:
         function, arguments = function.__func__, (function.__self__, *arguments)
     is_traced = conversion.holds_traced((arguments, options))
-    if registry.lookup(Use.TRACED if is_traced else Use.CONSTRUCTOR, function):
+    is_dispatched = is_traced and type(function) in (
+        np.ufunc,
+        type(np.sum),
+        types.BuiltinFunctionType,
+    )
+    if is_dispatched or registry.lookup(Use.TRACED if is_traced else Use.CONSTRUCTOR, function):
         with touching(*objects):
             return dispatch.call(function, arguments, options)
-    plain = _way_to_call(function, arguments, options)
-    if plain is None and not conversion.holds_traced((arguments, options)):
-        return host.call(function, arguments, options)
+    return _untaught(function, arguments, options, called)
+
+
+@register(Use.UNTAUGHT, EVERYTHING)
+def _untaught(function: Any, arguments: Any, options: Any, called: Any = None) -> Any:
+    """A function that has no stand-in, or none for this call. `called` is how the user knows it."""
+    called, can_move = called or function, host.is_possible()
+    site = here(f"the call of {public_name(called)}")
+    plain = None if is_blamed(site) else _way_to_call(function, arguments, options)
+    advice = "Compute it outside the compiled function, or run it through zymase.callback"
+    if plain is None and not can_move:
+        raise dispatch.unsupported(public_name(called), advice)
     if plain is None:
-        return dispatch.call(function, arguments, options)
+        return host.call(
+            function,
+            arguments,
+            options,
+            public_name(called),
+            current_trace().lessons.reasons.get(site),
+        )
     # The derivative of a solver's iterations is not that of its solution.
     is_solver = (getattr(called, "__module__", None) or "").startswith(_SOLVERS)
     is_solver = is_solver and any(map(callable, (*arguments, *options.values())))
-    is_known = conversion.binding((arguments, options)) != Binding.RUN_TIME
-    can_move = host.is_possible()
+    is_known = getattr(plain, "func", None) is _call_with_contents
     try:
         with current_trace().only_tracing() if is_solver else contextlib.nullcontext():
             return plain(*arguments, **options)
-    except Exception as error:  # What went wrong inside the library is of no use to its caller.
+    except Exception as error:
         if not isinstance(error, TraceError) and (
-            is_known or not (can_move and _may_be_ours(error))
+            is_known or not can_move or not _may_be_ours(error)
         ):
             raise
-        advice = "Compute it outside the compiled function, or run it through zymase.callback"
+        cause = error.__cause__ if isinstance(error.__cause__, TraceError) else error
+        current_trace().lessons.reasons[site] = (
+            f"{str(cause).partition(chr(10))[0]} ({raised_in(cause)})"
+        )
         refused = suspect(
             dispatch.unsupported(public_name(called), advice), site if can_move else None
         )
@@ -296,11 +330,16 @@ def _way_to_call(function: Any, arguments: Any, options: Any) -> Callable[..., A
             is family
         ):
             current_trace().guards.note(family, Element((family,), 0))
+    objects = (x for x in tree.nested_in((arguments, options)) if not tree.is_leaf(x))
     is_late = conversion.binding((arguments, options)) == Binding.RUN_TIME
+    is_late = is_late or is_rewritten(function) or hides_traced(*objects)
     if not (is_late or (draws and host.is_possible() and not isinstance(function, type))):
         return functools.partial(_call_with_contents, function)
-    if type(function) is types.FunctionType:
-        return rewritten(function)
+    source = getattr(function, "__wrapped__", None) if type(function) is type(np.sum) else function
+    if type(source) is types.FunctionType:
+        return rewritten(source)
+    if subclasses.is_subclass(function):
+        return functools.partial(calls.construct, current_region(), function)
     if isinstance(function, type) and type(vars(function).get("__init__")) is types.FunctionType:
         if not cpython.keeps_state_in_c(function):
             return functools.partial(calls.construct, current_region(), function)

@@ -11,7 +11,7 @@ import numpy as np
 
 from zymase.ir import Binding, TraceError, ops
 from zymase.tracer.arrays import conversion, dispatch, host, registry
-from zymase.tracer.arrays.array import Kind, TracedArray
+from zymase.tracer.arrays.array import Composite, Kind, TracedArray
 from zymase.tracer.arrays.constants import is_weak
 from zymase.tracer.arrays.conversion import asarray, is_traced
 from zymase.tracer.arrays.registry import Use
@@ -150,7 +150,12 @@ def _len(x: Any, /) -> Any:
 def _getattr(owner: Any, name: Any, /, *default: Any) -> Any:
     if default and type(kept := getattr(owner, "__dict__", {}).get(name)) is forms.Undefined:
         raise kept.refusal()
-    if default and is_traced(owner) and not hasattr(owner.__class__, name):
+    if (
+        default
+        and is_traced(owner)
+        and not hasattr(owner.__class__, name)
+        and not issubclass(type(owner), Composite)
+    ):
         return default[0]  # A traced number has the attributes of an array too.
     try:
         with catching(lambda: (AttributeError,) * len(default)):

@@ -10,8 +10,10 @@ import enum
 import functools
 import operator
 import types
-from collections.abc import Hashable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from zymase.tracer.objects.places import (
     MUTABLE_COLLECTIONS,
@@ -216,9 +218,29 @@ _BASES = (
 )
 
 
+class ArrayKind(NamedTuple):
+    """A kind of NumPy array that is not one block of numbers."""
+
+    container: Container
+    follow: Callable[[Any, bool], Any] | None
+    """Makes its stand-in, given whether the array is new. None if it needs none."""
+
+
+ARRAY_KINDS: list[Callable[[Any], ArrayKind | None]] = []
+
+
+def kind_of(x: Any) -> ArrayKind | None:
+    if type(x) is np.ndarray and x.dtype.kind not in "OV":
+        return None
+    is_array = issubclass(type(x), np.ndarray | np.void)
+    return next(filter(None, (each(x) for each in ARRAY_KINDS)), None) if is_array else None
+
+
 def container_of(x: object) -> Container | None:
     """None for an atom, which is used as it is and compared as a whole."""
     cls: Any = type(x)
+    if issubclass(cls, np.ndarray | np.void):
+        return kind.container if (kind := kind_of(x)) else None
     return container_for(cls)
 
 
@@ -238,6 +260,13 @@ def container_for(cls: type) -> Container | None:
         return None
     has_attributes = cpython.has_dict(cls) or hasattr(cls, "__slots__")
     return _Object(cls, object) if has_attributes and not cpython.keeps_state_in_c(cls) else None
+
+
+@functools.cache
+def as_instance(cls: type) -> Container | None:
+    """How to walk a library's object by its attributes, if they are all that it holds."""
+    is_plain = cpython.has_dict(cls) or hasattr(cls, "__slots__")
+    return _Object(cls, object) if is_plain and not cpython.keeps_state_in_c(cls) else None
 
 
 _FIELDS: dict[type, tuple[str, ...]] = {

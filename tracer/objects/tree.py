@@ -109,9 +109,14 @@ class _Exactly(NamedTuple):
 
 
 def _holds_numbers(x: Any) -> bool:
-    return (
-        getattr(x.dtype, "kind", "O") in "biufc" or x.dtype is BFLOAT16
-    )  # The dtype of a jax key has no kind.
+    if type(x) is not np.ndarray and issubclass(type(x), np.ndarray) and type(x) is not np.memmap:
+        return False
+    # The dtype of a jax key has no kind.
+    return getattr(x.dtype, "kind", "O") in "biufc" or x.dtype is BFLOAT16
+
+
+def is_objects(x: Any) -> bool:
+    return type(x) is np.ndarray and x.dtype.kind == "O"
 
 
 @functools.lru_cache(maxsize=1024)
@@ -177,14 +182,11 @@ class Flat:
                     self.seen[id(x)] = len(self.leaves)
                 self.leaves.append(x)
                 return len(self.leaves) - 1
-        elif role and not (role.mutable and self._is_opaque and self._is_opaque(x)):
-            if role.mutable:
-                self.seen[id(x)] = _new(Shared, (len(self.nodes),))
-                self.nodes.append(x)
-                for observe in self.observers:
-                    observe(x)
-            keys, parts = role.take_apart(x)
-            return _new(Node, (role, keys, tuple(map(self.add, parts))))
+            role = container_of(x)
+        elif role is None and issubclass(cls, np.void):
+            role = container_of(x)
+        if role and not (role.mutable and self._is_opaque and self._is_opaque(x)):
+            return self.open(x, role)
         self.atoms.append(x)
         try:
             hash(x)
@@ -192,6 +194,15 @@ class Flat:
             return Atom(cls, _ByIdentity(x))
         is_plain = cls is str or cls is int or type(kind := exact_kind(x)) is not tuple
         return _new(Atom, (cls, x if is_plain else _Exactly(x, kind)))
+
+    def open(self, x: Any, how: Container) -> Structure:
+        if how.mutable:
+            self.seen[id(x)] = _new(Shared, (len(self.nodes),))
+            self.nodes.append(x)
+            for observe in self.observers:
+                observe(x)
+        keys, parts = how.take_apart(x)
+        return _new(Node, (how, keys, tuple(map(self.add, parts))))
 
 
 def flatten(x: Any) -> tuple[Structure, list[Any]]:
@@ -310,6 +321,8 @@ def _nested(x: Any) -> Iterable[Any] | None:
     cls = type(x)
     if cls is slice:
         return x.start, x.stop, x.step
+    if cls is np.ndarray:
+        return x.flat if x.dtype.kind == "O" else None
     return x if issubclass(cls, list | tuple) else x.values() if issubclass(cls, dict) else None
 
 

@@ -14,6 +14,7 @@ from zymase.tracer.arrays.array import Kind, Storage, TracedArray
 from zymase.tracer.arrays.conversion import asarray
 from zymase.tracer.arrays.device import ConcreteArray, Viewing, view_of
 from zymase.tracer.arrays.inputs import Inputs, current_inputs
+from zymase.tracer.arrays.lending import library_container
 from zymase.tracer.objects import tree
 from zymase.tracer.objects.containers import SPECIAL, Container, Snapshot, container_of
 from zymase.tracer.objects.contents import duplicate, is_fixed
@@ -88,6 +89,8 @@ class _Results(tree.Flat):
                 return self.add(_NewGenerator(family_of(x), state))
             self.seen[id(x)] = len(self.leaves)
             self.leaves.append(state)
+        if id(x) not in self.seen and (how := library_container(x)):
+            return self.open(x, how)
         is_atom = id(x) not in self.seen and container_of(x) is None and not tree.is_leaf(x)
         if is_atom and not current_trace().guards.is_outside(x) and _cannot_be_copied(x):
             current_trace().guards.never(f"a new {type(x).__name__} that outlives the call")

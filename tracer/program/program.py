@@ -11,7 +11,6 @@ import numpy as np
 from zymase.ir import TraceError, ops
 from zymase.tracer import library as _registered  # noqa: F401
 from zymase.tracer.arrays import conversion, opaque
-from zymase.tracer.arrays.constants import supported
 from zymase.tracer.arrays.inputs import Inputs
 from zymase.tracer.arrays.overlap import Overlap, find_overlaps
 from zymase.tracer.objects import tree
@@ -98,8 +97,6 @@ def _has_learnt(trace: Trace, error: BaseException) -> bool:
 def _note_unwalked(guards: Guards, flat: tree.Flat) -> None:
     """The atoms and keys among the arguments are the caller's own objects, and not copies."""
     for position, atom in enumerate(flat.atoms):
-        if isinstance(atom, np.ndarray) and atom.dtype.kind == "O":
-            supported(atom.dtype)
         guards.note(atom, Element(flat.atoms, position))
     for node in flat.nodes:
         for key in node if isinstance(node, dict | set) else ():

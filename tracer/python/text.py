@@ -154,6 +154,9 @@ def _choices(call: tree.Structure) -> Iterator[tuple[int, int]]:
     for _, part in tree.paths(call):
         if isinstance(part, tree.Node) and isinstance(part.how, _Labels):
             yield cast(int, part.parts[0]), len(cast(Sized, part.keys))
+        elif isinstance(part, tree.Node) and isinstance(part.how, _Text):
+            inner = _choices(cast(Any, part.keys)[0])
+            yield from ((cast(int, part.parts[n]), count) for n, count in inner)
 
 
 containers.SPECIAL.update({Deferred: _Text(Deferred), Label: _Labels(Label)})

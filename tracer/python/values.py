@@ -7,7 +7,6 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from zymase.ir.types import ELEMENT_NAMES
 from zymase.tracer.arrays.array import ArrayBase, TracedArray
 from zymase.tracer.arrays.device import DeviceView
 from zymase.tracer.arrays.inputs import current_inputs
@@ -32,20 +31,16 @@ def load(x: Any, is_new: bool = False) -> Any:
     region = active_region.get()
     if region is None:
         return x
-    if kind is np.ndarray or kind is np.memmap:
-        if x.dtype.newbyteorder("=") in ELEMENT_NAMES:
-            return current_inputs().follow(x, is_new)
-    elif kind is DeviceView or (tree.is_leaf(x) and not _is_own(kind)):
+    if issubclass(kind, np.ndarray) or (issubclass(kind, np.void) and x.dtype.names):
+        return current_inputs().follow_whole(x, is_new)
+    if kind is DeviceView or (tree.is_leaf(x) and not _is_own(kind)):
         return current_inputs().follow_device(x)
-    elif not issubclass(kind, np.ndarray):
-        x = x.items if kind is GrowingList else current_inputs().copies.get(id(x), x)
-        if iterators.is_iterator(x):
-            iterators.will_advance(region, x)
-        if id(x) in region.trace.hosted:
-            return region.trace.hosted[id(x)][0]
-        return region.trace.growing.get(id(x), x)
-    region.trace.guards.pin(x)
-    return x
+    x = x.items if kind is GrowingList else current_inputs().copies.get(id(x), x)
+    if iterators.is_iterator(x):
+        iterators.will_advance(region, x)
+    if id(x) in region.trace.hosted:
+        return region.trace.hosted[id(x)][0]
+    return region.trace.growing.get(id(x), x)
 
 
 def _is_own(kind: type) -> bool:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from zymase.ir import Array, Location
-from zymase.tracer.objects.containers import container_of, holdings
+from zymase.tracer.objects.containers import container_of, holdings, kind_of
 from zymase.tracer.objects.contents import fingerprint
 from zymase.tracer.objects.generators import is_generator
 from zymase.tracer.objects.places import (
@@ -170,7 +170,10 @@ class Guards:
             self._reads.append((count, count(), Attribute(thing, "__dict__")))
 
     def pin(self, data: Array) -> None:
-        """Make the trace depend on the contents of `data`, if that is a captured array."""
+        """Make the trace depend on the contents of `data`, if that is an array from outside."""
+        if not _is_array(data) and self.is_outside(data) and self.is_first((id(data), bytes)):
+            contents = _bytes(data)
+            self.require(lambda: _bytes(data) == contents, "an array that the function reads")
         if id(data) in self.captured:
             self.captured[id(data)].pin(data)
 
@@ -284,4 +287,5 @@ class Guards:
 
 def _is_array(x: Any) -> bool:
     """Whether `x` is a mutable array or a generator, and so is fetched anew for each call."""
-    return issubclass(type(x), np.ndarray) or type(x) in MUTABLE_ARRAYS or is_generator(x)
+    is_numpy = type(x) is np.memmap or (type(x) is np.ndarray and kind_of(x) is None)
+    return is_numpy or type(x) in MUTABLE_ARRAYS or is_generator(x)

@@ -47,6 +47,8 @@ class Lessons:
         """The regions that are traced once for each path through them."""
         self.outcomes: dict[Site, list[int]] = {}
         """The values that were met, where they may differ from trip to trip."""
+        self.reasons: dict[Site, str] = {}
+        """Why a library's function could not be traced."""
         self.capacities: dict[Site, int] = {}
         self.outlines: dict[object, list[Any]] = {}
         """The forms of what each call on the host has returned."""

@@ -72,6 +72,8 @@ class Trace:
         """What `python.sharing` knows of each of the user's functions, by its code's identity."""
         self.has_acted = False
         """Whether code without hooks may have changed something."""
+        self.has_composites = False
+        """Whether it has met an array of a subclass, of records or of objects."""
         self.has_labels = False
         """Whether a string has come to depend on a traced branch or loop."""
         self.is_final = False

@@ -26,7 +26,7 @@ from zymase.tracer.state.bounds import bounds
 from zymase.tracer.state.checks import check
 from zymase.tracer.state.guards import same
 from zymase.tracer.state.lessons import Site, suspect
-from zymase.tracer.state.trace import Region, current_region
+from zymase.tracer.state.trace import REPEATED, Region, current_region
 from zymase.tracer.user_code import refusal
 
 DEAD: Any = object()
@@ -165,6 +165,10 @@ class Joiner:
     def __init__(self, *regions: Region, stretches: bool = False, exact: bool = False) -> None:
         self._regions = regions
         self._stretches, self._exact = stretches, exact
+        outer = [x for region in regions[:1] for x in region.lineage()]
+        self._is_final = bool(outer) and not any(x.purpose in REPEATED for x in outer)
+        self._is_final &= all(x.trace.occasion.evaluator is not None for x in regions)
+        """Whether deciding the branch would take just one guard."""
         self.site = regions[0].site if regions else None
 
     def is_outer(self, x: Any) -> bool:
@@ -199,7 +203,7 @@ class Joiner:
                 other=Tensor(exact.type, found.kind) if found and exact is not None else None,
                 is_long=array.kind is Kind.SCALAR and _is_long(array),
             )
-        if (how := container_of(x)) is None or conversion.is_traced(x):
+        if (how := container_of(x)) is None:
             return Same(x) if self.is_outer(x) else Broken("has no fixed shape", (self.site,))
         keys, parts = how.take_apart(x)
         return _node(how, keys, [self.widen(NOTHING, part) for part in parts])
@@ -250,6 +254,9 @@ class Joiner:
             return None
         dtype = result_type(*(TracedArray(ops.zeros(x.type), x.kind) for x in (a, b)))
         if self._exact and any(x.kind is not Kind.WEAK and x.type.dtype != dtype for x in (a, b)):
+            return None
+        is_mixed = {a.type.dtype.kind, b.type.dtype.kind} == {"f", "c"} and self._is_final
+        if is_mixed and Kind.WEAK not in (a.kind, b.kind):  # As `np.emath` has it.
             return None
         if self._exact and a.writeable != b.writeable:
             return None

@@ -13,8 +13,9 @@ from typing import Any
 import numpy as np
 
 from zymase.ir import Binding
-from zymase.tracer.arrays import conversion, dispatch, doubts, opaque
-from zymase.tracer.arrays.registry import package_of
+from zymase.tracer.arrays import conversion, dispatch, doubts, opaque, registry
+from zymase.tracer.arrays.array import Composite
+from zymase.tracer.arrays.registry import Use, package_of
 from zymase.tracer.objects.containers import is_transparent
 from zymase.tracer.objects.contents import is_fixed, is_opaque
 from zymase.tracer.objects.places import (
@@ -27,6 +28,7 @@ from zymase.tracer.objects.places import (
     Whole,
     attribute_place,
 )
+from zymase.tracer.objects.tree import is_objects
 from zymase.tracer.private import cpython
 from zymase.tracer.python import calls, text
 from zymase.tracer.python.calls import class_member, user_method
@@ -43,6 +45,15 @@ _ONLY_BINDS = (
 )
 
 
+_PROTOCOLS: dict[str, Callable[[Any], Any]] = {
+    "__array__": lambda x: functools.partial(calls.call, np.asarray, x),
+    "__array_wrap__": lambda x: lambda y, *_, **__: y,
+    "__array_priority__": lambda x: 0.0,
+    "__array_interface__": lambda x: conversion.asarray(x).interface(),
+}
+"""What rewritten code gets for these attributes of an array. NumPy itself must not see them."""
+
+
 class Attributes:
     """`Attributes(x)[name]` is `x.name`."""
 
@@ -53,13 +64,19 @@ class Attributes:
 
     def __getitem__(self, name: str) -> Any:
         owner, region = self._owner, active_region.get()
+        if issubclass(type(owner), Composite):
+            return load(owner.attribute(name))
         if region is None or conversion.is_traced(owner):
             doubts.require_certain([owner])
+            if region and name in _PROTOCOLS:
+                return _PROTOCOLS[name](owner)
             return getattr(owner, name)
         if isinstance(owner, types.ModuleType):
             return _of_module(region, owner, name)
         if type(owner) is super:
             instance, classes = cpython.behind_super(owner)
+            if issubclass(type(instance), Composite):
+                return load(instance.attribute(name, classes))
             read = _reader(class_member(region, classes, name), instance)
         elif isinstance(owner, type):
             member = class_member(region, owner, name)
@@ -227,6 +244,9 @@ class Items:
     def __setitem__(self, key: Any, value: Any) -> None:
         if method := user_method(self._owner, "__setitem__"):
             method(key, value)
+        elif is_objects(self._owner) and active_region.get():
+            key = conversion.contents(key, "an index into an array of objects")
+            registry.STAND_INS[Use.OBJECTS][operator.setitem](self._owner, key, value)
         else:
             _item(operator.setitem, self._owner, self._announce(key), value)
 

@@ -7,12 +7,16 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from zymase.tracer.arrays import conversion, registry
+import numpy as np
+
+from zymase.tracer.arrays import conversion, operators, registry
+from zymase.tracer.arrays.array import Composite
 from zymase.tracer.arrays.constants import is_weak
 from zymase.tracer.arrays.registry import Group, Use
 from zymase.tracer.objects import tree
 from zymase.tracer.objects.containers import is_transparent
 from zymase.tracer.objects.places import MUTABLE_COLLECTIONS, Whole
+from zymase.tracer.objects.tree import is_objects
 from zymase.tracer.python import calls, text
 from zymase.tracer.python.calls import user_method
 from zymase.tracer.python.control import branches
@@ -37,7 +41,8 @@ def _looks_inside(*operands: Any) -> bool:
 def _special(name: str, reflection: str, a: Any, b: Any) -> Any:
     """Try the two operands' methods in Python's order, for those that are the user's or ours."""
     attempts = [(a, f"__{name}__", b), (b, f"__{reflection}__", a)]
-    if type(a) is not type(b) and issubclass(type(b), type(a)):
+    is_narrower = issubclass(type(b), Composite) and not issubclass(type(a), Composite)
+    if is_narrower or (type(a) is not type(b) and issubclass(type(b), type(a))):
         attempts.reverse()
     for owner, special, other in attempts:
         is_ours = conversion.is_traced(owner)
@@ -73,6 +78,8 @@ def in_place(name: str, a: Any, b: Any) -> Any:
             return binary(name, a, b)
         if isinstance(a, MUTABLE_COLLECTIONS):
             region.will_write(Whole(a))
+    if region and is_objects(a):
+        return calls.call(operators.ARITHMETIC[name], a, b, out=a)
     with touching(a, b):
         return getattr(operator, f"__i{name}__")(a, b)
 
@@ -127,6 +134,8 @@ def compared(name: str, a: Any, b: Any) -> Any:
         return branches.negation(compared("eq", a, b))
     if name in _REFLECTIONS:
         return _special(name, _REFLECTIONS[name], a, b)
+    if all(isinstance(x, np.bool_) for x in (a, b)):  # As in `mask is np.ma.nomask`.
+        return bool(a == b) == (name == "is_")
     if all(is_weak(x) and isinstance(x, bool) for x in (a, b)):  # There is one True and one False.
         return compared("eq" if name == "is_" else "ne", a, b)
     return getattr(operator, name)(a, b)
