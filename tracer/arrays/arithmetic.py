@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from zymase.ir import TraceError, Value, ops
-from zymase.tracer.arrays import dispatch
+from zymase.tracer.arrays import dispatch, registry
 from zymase.tracer.arrays.array import ArrayBase, Kind, TracedArray
 from zymase.tracer.arrays.constants import is_weak
 from zymase.tracer.arrays.conversion import asarray, value_of
 from zymase.tracer.state.bounds import affine, bounds
 from zymase.tracer.state.checks import check
 from zymase.tracer.state.trace import CONTROL, current_region, current_trace, within_autodiff
-from zymase.tracer.user_code import refusal
+from zymase.tracer.user_code import is_library, refusal
 
 _ARRAY_LIKE = (ArrayBase, np.ndarray, np.generic, int, float, complex, list, tuple, range)
 _LOGICAL = (np.bitwise_and, np.bitwise_or, np.bitwise_xor)
@@ -43,6 +43,13 @@ def operate(ufunc: np.ufunc, operands: tuple[Any, ...], in_place: bool) -> Any:
             return NotImplemented
         if getattr(type(operand), "__array_ufunc__", True) is None:
             return NotImplemented
+        if not isinstance(operand, _ARRAY_LIKE) and not is_library(type(operand).__module__):
+            priority = getattr(operand, "__array_priority__", 0)
+            if operand is not first and not hasattr(operand, "__array_ufunc__") and priority > 0:
+                return NotImplemented
+            return registry.replacement(ufunc)(
+                *operands, **({"out": (first,)} if in_place and first.kind is Kind.ARRAY else {})
+            )
     if in_place and first.kind is Kind.ARRAY:
         return dispatch.call(ufunc, operands, {"out": (first,)})
     if any(type(x) in (list, tuple) for x in operands):

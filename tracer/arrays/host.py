@@ -166,7 +166,7 @@ class _Arguments(lending.Places):
 
     def add(self, x: Any) -> tree.Structure:
         owner = getattr(x, "__self__", None) if type(x) is types.BuiltinMethodType else None
-        if owner is not None and not is_fixed(owner):
+        if owner is not None and not is_fixed(owner) and hasattr(owner, x.__name__):
             return self.add(functools.partial(_call_method, owner, x.__name__))
         if id(x) not in self.seen and is_generator(x):
             self.seen[id(x)], self.generators[len(self.leaves)] = len(self.leaves), x

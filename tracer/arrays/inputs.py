@@ -216,13 +216,13 @@ class Inputs:
         self._followed, self._first, self._data, self.copies, self._states = {}, {}, [], {}, {}
         for reference in self._baked.values():
             if (data := reference()) is not None:
-                unchanged = functools.partial(_unchanged, reference, data.tobytes())
+                unchanged = functools.partial(_unchanged, reference, np.asarray(data).tobytes())
                 self._root.trace.guards.require(unchanged, "an array that the function reads")
 
 
 def _unchanged(reference: weakref.ref[Array], contents: bytes) -> bool:
     data = reference()
-    return data is None or data.tobytes() == contents
+    return data is None or np.asarray(data).tobytes() == contents
 
 
 def current_inputs() -> Inputs:

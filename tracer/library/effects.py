@@ -10,7 +10,7 @@ import re
 import sys
 import types
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from zymase.tracer.arrays.registry import package_of
 from zymase.tracer.objects.contents import is_fixed
 from zymase.tracer.objects.places import (
     Element,
+    Place,
 )
 from zymase.tracer.private import cpython
 from zymase.tracer.state.exposure import UNROLLED_CALLS
@@ -45,7 +46,9 @@ _INPUT_OUTPUT = re.compile(
     "|read_.*|to_(csv|excel|hdf|parquet|pickle)|set_option|setcontext"
 )
 """The functions of the pure modules that are not pure."""
-_CLOCKS = re.compile("((process_|thread_)?time|perf_counter|monotonic)(_ns)?|now|utcnow|today")
+_EVER_NEW = re.compile(
+    "((process_|thread_)?time|perf_counter|monotonic)(_ns)?|now|utcnow|today|uuid[147]|urandom"
+)
 _QUERIES = frozenset(
     "isEnabledFor getEffectiveLevel locked is_set get_ident geterr get_printoptions get_option "
     "getenv expandvars expanduser abspath realpath getcwd getrecursionlimit __subclasses__".split()
@@ -54,6 +57,24 @@ _SETTERS: dict[Any, Callable[[], Any]] = {
     np.seterr: np.geterr,
     np.set_printoptions: np.get_printoptions,
 }
+
+
+class _Setting(Place):
+    """What a function of `_SETTERS` sets. Equal settings give one object, which restores them."""
+
+    _met: ClassVar[list[tuple[dict[str, Any], Callable[[], object]]]] = []
+
+    def get(self) -> Any:
+        now = self.owner[self.key]()
+        if not any(settings == now for settings, _ in self._met):
+            self._met.append((now, lambda: self.key(**now)))
+        return next(restore for settings, restore in self._met if settings == now)
+
+    def set(self, value: Any) -> None:
+        value()
+
+    def __str__(self) -> str:
+        return f"what np.{self.key.__name__} sets"
 
 
 def is_query(function: Any) -> bool:
@@ -90,21 +111,13 @@ def home_of(function: Any) -> str:
 
 
 def is_routine(function: Any) -> bool:
-    """Whether `function` is compiled code that we know nothing about, or reads the clock."""
+    """Whether `function` is compiled code that we know nothing about, or reads clock or noise."""
     package, name = home_of(function), getattr(function, "__name__", "")
-    if package in ("time", "datetime"):
-        return _CLOCKS.fullmatch(name) is not None
-    is_unknown = not is_library(package) or package == "ctypes" and not isinstance(function, type)
-    return (
-        is_unknown
-        and not hasattr(function, "cache_info")
-        and not isinstance(function, type)
-        or (
-            is_unknown
-            and isinstance(function, type)
-            and not issubclass(function, BaseException | enum.Enum)
-        )
-    )
+    if package in ("time", "datetime", "uuid", "secrets", "posix", "nt"):
+        return _EVER_NEW.fullmatch(name) is not None
+    if isinstance(function, type):
+        return not (is_library(package) or issubclass(function, BaseException | enum.Enum))
+    return package == "ctypes" or not (is_library(package) or hasattr(function, "cache_info"))
 
 
 def note_effects(function: Any, has_arguments: bool = True) -> bool:
@@ -119,9 +132,8 @@ def note_effects(function: Any, has_arguments: bool = True) -> bool:
         getattr(function, "__self__", None), Mapping
     )
     if type(function) is types.FunctionType and function in _SETTERS:
-        if region.trace.guards.is_first(function):
-            ask(_SETTERS[function])  # If the setting stays changed, this trace is not used again.
-        region.will_act(what)
+        region.trace.guards.note_namespace(_SETTERS)
+        region.will_write(_Setting(_SETTERS, function))
     if (package in _PURE_MODULES and not touches_files) or is_lookup or function is sys.getsizeof:
         return True
     is_idle = (package in _BOOKKEEPING_MODULES and name != "setLevel") or name == "sleep"

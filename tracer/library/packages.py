@@ -38,7 +38,7 @@ from zymase.tracer.objects.tree import mapped
 from zymase.tracer.private import cpython
 from zymase.tracer.private.numpy import GLOBAL_RANDOM_STATE
 from zymase.tracer.python import calls, text
-from zymase.tracer.python.calls import iterated
+from zymase.tracer.python.calls import iterated, user_method
 from zymase.tracer.python.control.iterators import is_iterator
 from zymase.tracer.python.hooks import scopes
 from zymase.tracer.python.hooks.access import Attributes
@@ -46,7 +46,7 @@ from zymase.tracer.python.values import load, made
 from zymase.tracer.rewrite.rewriting import rewritten
 from zymase.tracer.rewrite.syntax import is_rewritten
 from zymase.tracer.state.checks import is_handled
-from zymase.tracer.state.exposure import adopt, exposed, touching
+from zymase.tracer.state.exposure import adopt, comparing, exposed, touching
 from zymase.tracer.state.lessons import here, suspect
 from zymase.tracer.state.speculation import is_blamed
 from zymase.tracer.state.trace import Region, current_region, current_trace
@@ -105,7 +105,12 @@ def _mutate(method: Any, /, *arguments: Any, **options: Any) -> Any:
         options["key"] = _hooked(options["key"])
     current_region().will_write(Whole(owner))
     compares = name in ("sort", "remove") and isinstance(owner, list)
-    with touching(*arguments, *(tree.nested_in(owner) if compares else ())):
+    is_keyed = name in ("setdefault", "pop", "add", "discard")
+    with (
+        comparing(*arguments[:1])
+        if is_keyed
+        else touching(*arguments, *(tree.nested_in(owner) if compares else ()))
+    ):
         return load(method(*arguments, **options))
 
 
@@ -118,7 +123,7 @@ def _call_other(function: Any, /, *arguments: Any, **options: Any) -> Any:
         return subclasses.inherited(name, *arguments, **options)
     if name == "__set__" and getattr(function.__self__, "__objclass__", None) is np.ndarray:
         return subclasses.inherited(name, arguments[0], function.__self__.__name__, *arguments[1:])
-    is_moved = name not in _SHALLOW | _MUTATORS and function not in (isinstance, id, callable)
+    is_moved = name not in _SHALLOW | _MUTATORS and function not in (id, callable)
     if host.is_possible():
         if is_routine(function) or is_blamed(site) or (is_moved and host.holds_objects(arguments)):
             return host.call(function, arguments, options)
@@ -158,7 +163,7 @@ def _call_native(function: Any, /, *arguments: Any, **options: Any) -> Any:
         region.will_write(Whole(given[0]))
         scope = touching(*tree.nested_in(given[1:]))
     elif (
-        function in (isinstance, issubclass, id, callable)
+        function in (issubclass, id, callable)
         or home_of(function) in DISPLAYS
         or home_of(function) in ("copy", "dataclasses")
         and _is_walked(given)
@@ -249,6 +254,10 @@ def _call_numerical(function: Any, /, *arguments: Any, **options: Any) -> Any:
         arguments, options = mapped(_listed_numbers, (arguments, options))
     if host.holds_objects((arguments, options)):
         return host.call(function, arguments, options)
+    if (outcome := _by_protocol(function, arguments, options)) is not NotImplemented:
+        return outcome
+    if package_of(function) == "numpy":
+        arguments, options = mapped(_own_array, (arguments, options))
     if isinstance(function, np.ufunc) and function.types[0].startswith("O"):
         current_trace().guards.never("a ufunc from `np.frompyfunc`")
     note_effects(function)
@@ -313,6 +322,33 @@ def _untaught(function: Any, arguments: Any, options: Any, called: Any = None) -
 def _may_be_ours(error: Exception) -> bool:
     """Whether a library's code may have failed only because its arguments were traced."""
     return isinstance(error, TypeError | AttributeError) and not is_handled(type(error))
+
+
+def _by_protocol(function: Any, arguments: Any, options: Any) -> Any:
+    """Let the user's own classes of arrays take a call, as NumPy would."""
+    owner = getattr(function, "__self__", function)
+    if isinstance(owner, np.ufunc):
+        name, named = "__array_ufunc__", options
+        given = owner, "__call__" if owner is function else function.__name__, *arguments
+    elif type(function) is type(np.sum):
+        name, named = "__array_function__", {}
+    else:
+        return NotImplemented
+    takers = [
+        (x, method)
+        for x in tree.nested_in((arguments, options))
+        if (method := user_method(x, name))
+    ]
+    if name == "__array_function__":
+        given = function, tuple({type(x) for x, _ in takers}), arguments, options
+    outcomes = (method(*given, **named) for _, method in takers)
+    return next((x for x in outcomes if x is not NotImplemented), NotImplemented)
+
+
+def _own_array(x: Any) -> Any:
+    """What an object of the user's is as an array."""
+    method = None if isinstance(x, type | np.ndarray) else user_method(x, "__array__")
+    return method() if method else x
 
 
 def _listed_numbers(x: Any) -> Any:

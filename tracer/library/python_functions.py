@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import types
 from collections.abc import Collection, Iterable
 from typing import Any
 
@@ -171,6 +172,15 @@ def _type(*arguments: Any, **options: Any) -> Any:
     return arguments[0].__class__ if traced else type(*arguments, **options)
 
 
+def _isinstance(x: Any, classes: Any, /) -> bool:
+    """An abstract class would also ask the stand-in's own type, which is iterable."""
+    if is_traced(x) and type(classes) is not tuple and not isinstance(classes, types.UnionType):
+        return type(x) is classes or issubclass(x.__class__, classes)
+    if is_traced(x):
+        return any(_isinstance(x, each) for each in getattr(classes, "__args__", classes))
+    return isinstance(x, classes)
+
+
 _ABSENT = object()
 
 registry.STAND_INS[Use.ALWAYS].update(
@@ -185,6 +195,8 @@ registry.STAND_INS[Use.ALWAYS].update(
         len: _len,
         abs: functools.partial(calls.special, abs, "__abs__"),
         type: _type,
+        isinstance: _isinstance,
+        np.iterable: lambda y: bool(y.ndim) if is_traced(y) else np.iterable(y),
         getattr: _getattr,
         hasattr: lambda owner, name: _getattr(owner, name, _ABSENT) is not _ABSENT,
         setattr: lambda owner, name, value: access.Attributes(owner).__setitem__(str(name), value),

@@ -52,6 +52,8 @@ def is_fixed(x: object) -> bool:
 
 def is_opaque(cls: type) -> bool:
     """Whether instances hold more than their attributes show, or too much to guard one by one."""
+    if threading.local in cls.__mro__:
+        return False
     is_table = cls.__module__.partition(".")[0] == "pandas"
     return is_table or (
         any(map(cpython.is_native, cls.__mro__[:-1])) and container_for(cls) is None

@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import copy
 import enum
+import threading
 from types import CellType
 from typing import Any
 
@@ -189,6 +190,6 @@ def variables_of(function: Any) -> list[Variable]:
 
 def attribute_place(owner: Any, name: str) -> Place:
     """Where the attribute itself is kept, whatever the class may offer under the same name."""
-    in_slot = cpython.is_slot(type(owner), name)
+    in_slot = cpython.is_slot(type(owner), name) or issubclass(type(owner), threading.local)
     plain = not in_slot and not isinstance(owner, type) and cpython.has_dict(type(owner))
     return Entry(vars(owner), name) if plain else Attribute(owner, name)

@@ -99,6 +99,11 @@ def child_codes(code: types.CodeType) -> Iterator[types.CodeType]:
     return (each for each in code.co_consts if isinstance(each, types.CodeType))
 
 
+def assigns_globals(code: types.CodeType) -> bool:
+    steps = (x.opname for each in nested_codes(code) for x in dis.get_instructions(each))
+    return not {"STORE_GLOBAL", "DELETE_GLOBAL"}.isdisjoint(steps)
+
+
 def nested_codes(code: types.CodeType) -> Iterator[types.CodeType]:
     yield code
     for child in child_codes(code):

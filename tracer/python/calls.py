@@ -107,9 +107,44 @@ def _call_without_source(region: Region, function: Any, /, *arguments: Any, **op
     advice, trace.advice = trace.advice, _NO_SOURCE.format(function.__name__)
     try:
         with exposed(function, arguments, options):
-            return _with_plain_text(function, *arguments, **options)
+            return _with_plain_text(_leading_to_hooks(function), *arguments, **options)
     finally:
         trace.advice = advice
+
+
+class _Resolved:
+    """A callable that is written in Python, as code without source sees it."""
+
+    def __init__(self, function: Any) -> None:
+        self._function = function
+
+    def __call__(self, /, *arguments: Any, **options: Any) -> Any:
+        return call(self._function, *arguments, **options)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._function, name)
+
+
+def _has_source(x: Any) -> bool:
+    function = x if type(x) is types.FunctionType else inspect.getattr_static(type(x), "__call__", None)
+    return type(function) is types.FunctionType and not (is_library(function.__module__) or isinstance(x, type))
+
+
+def _leading_to_hooks(function: types.FunctionType) -> types.FunctionType:
+    """A copy whose global functions are traced. Decorators often generate such a wrapper."""
+    code, namespace = function.__code__, function.__globals__
+    names = cpython.global_names(code)
+    found = {name: x for name in names if _has_source(x := namespace.get(name))}
+    if (
+        not found
+        or cpython.assigns_globals(code)
+        or not {"globals", "eval", "exec"}.isdisjoint(names)
+    ):
+        return function
+    namespace = namespace | {name: _Resolved(x) for name, x in found.items()}
+    new = types.FunctionType(code, namespace, None, function.__defaults__, function.__closure__)
+    new.__kwdefaults__ = function.__kwdefaults__
+    return new
 
 
 def construct(region: Region, cls: Any, /, *arguments: Any, **options: Any) -> Any:
@@ -165,6 +200,8 @@ def user_method(x: Any, name: str) -> Callable[..., Any] | None:
     if is_library(type(x).__module__) or (region := active_region.get()) is None:
         return None
     method = class_member(region, type(x), name)
+    if type(method) is property and method.fget:
+        return lambda *arguments, **options: call(call(method.fget, x), *arguments, **options)
     return functools.partial(resolve(method), x) if type(method) is types.FunctionType else None
 
 

@@ -10,6 +10,7 @@ import array
 import contextlib
 import operator
 import sys
+import types
 from collections.abc import Iterator
 from typing import Any
 
@@ -40,6 +41,17 @@ def is_inert(x: Any) -> bool:
     if cls in (int, float, str, tuple, slice, frozenset, *MUTABLE_COLLECTIONS):
         return True
     return (is_fixed(x) and is_library(cls.__module__)) or cls.__module__.startswith("zymase.")
+
+
+def comparing(*things: Any) -> contextlib.AbstractContextManager[object]:
+    """`exposed`, for hashing and equality. What an installed class hashes cannot change."""
+    classes = ((x, type(x)) for x in tree.nested_in(things) if not is_inert(x))
+    rest = [x for x, cls in classes if not (is_installed(cls.__module__) and _has_own_hash(cls))]
+    return exposed(*rest) if rest else contextlib.nullcontext()
+
+
+def _has_own_hash(cls: type) -> bool:
+    return type(cls.__hash__) is types.FunctionType
 
 
 def touching(*things: Any) -> contextlib.AbstractContextManager[object]:

@@ -6,6 +6,7 @@ import collections
 import enum
 import functools
 import operator
+import threading
 import types
 from collections.abc import Callable
 from typing import Any
@@ -34,7 +35,7 @@ from zymase.tracer.python import calls, text
 from zymase.tracer.python.calls import class_member, user_method
 from zymase.tracer.python.control import branches, forms, iteration
 from zymase.tracer.python.values import load
-from zymase.tracer.state.exposure import touching
+from zymase.tracer.state.exposure import comparing, touching
 from zymase.tracer.state.trace import Region, active_region, current_region
 from zymase.tracer.user_code import is_library
 
@@ -175,6 +176,7 @@ def _of_instance(region: Region, owner: Any, name: str) -> Callable[[], Any] | N
     if name in ("__dict__", "__class__"):
         return None
     is_slot = type(member) is types.MemberDescriptorType and not _is_computed(owner, member)
+    is_slot = is_slot or (member is UNSET and issubclass(type(owner), threading.local))
     is_overridable = own is not None and not hasattr(type(member), "__set__")
     if guards.is_outside(owner) and (is_slot or (is_overridable and not name.startswith("__"))):
         guards.watch(attribute_place(owner, name))
@@ -288,7 +290,7 @@ def _has_own_items(owner: Any) -> bool:
 def _item(operation: Callable[..., Any], owner: Any, key: Any, *value: Any) -> Any:
     is_plain = is_transparent(type(owner)) and not _has_own_items(owner)
     if is_plain and type(owner) is not types.MappingProxyType:
-        with touching(*(key if type(key) is tuple else (key,))):
+        with comparing(key):
             return operation(owner, key, *value)
     return _touched(operation, owner, key, *value)
 

@@ -24,7 +24,7 @@ from zymase.tracer.python.control.aliases import is_array
 from zymase.tracer.python.control.growing import AppendOnlyList, GrowingList
 from zymase.tracer.python.hooks.access import Attributes, Items
 from zymase.tracer.python.values import load, made
-from zymase.tracer.state.exposure import exposed, is_inert, touching
+from zymase.tracer.state.exposure import comparing, exposed, is_inert, touching
 from zymase.tracer.state.lessons import suspect
 from zymase.tracer.state.trace import active_region
 from zymase.tracer.user_code import refusal
@@ -97,7 +97,7 @@ def _contains(collection: Any, item: Any) -> Any:
     if method := user_method(collection, "__contains__"):
         return method(item)
     is_searched = isinstance(collection, list | tuple) and _looks_inside(collection, item)
-    with exposed(collection, item) if is_searched else touching(collection, item):
+    with touching(collection), comparing(item, collection if is_searched else None):
         return item in collection
 
 
