@@ -168,8 +168,7 @@ def test_a_failed_factorisation_never_slips_past_a_handler():
         except la.LinAlgError:
             return np.zeros_like(h)
 
-    with pytest.raises(zy.TraceError, match="except"):
-        zy.compile(guarded)(np.diag([4.0, -9.0]))
+    like_numpy(guarded, (np.diag([4.0, -9.0]),), (np.diag([4.0, 9.0]),))
 
 
 def test_residuals_below_full_rank_cannot_be_read():

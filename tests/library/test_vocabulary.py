@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import zymase as zy
-from support import function_cases
+from support import function_cases, plain_numpy
 from zymase.ir.builder import inline
 from zymase.ir.interpret import interpret
 from zymase.ir.pipeline import OPTIMIZED
@@ -24,7 +24,7 @@ TABLES = [
     importlib.import_module(f"support.function_cases.{module.name}").CASES
     for module in pkgutil.iter_modules(function_cases.__path__)
 ]
-ANSWERED = [[case for case in table if not case.raises and not case.refused] for table in TABLES]
+ANSWERED = [[case for case in table if not case.raises and not case.untraced] for table in TABLES]
 GROUPS = {
     case: tuple(table[start : start + TOGETHER])
     for table in ANSWERED
@@ -100,13 +100,16 @@ def test_values_and_writes_are_numpys(case):
 
 
 @each(case for table in TABLES for case in table if case not in GROUPS)
-def test_errors_are_numpys(case):
-    if case.raises:
-        with pytest.raises(case.raises):
-            under_numpy(case.function, case.fresh_arguments())
-    else:
+def test_errors_and_untraced_calls_are_numpys(case):
+    compiled = zy.compile(lambda *arguments: case.function(*arguments))
+    if case.untraced:
+        plain_numpy.assert_same(
+            compiled(*case.fresh_arguments()), case.function(*case.fresh_arguments())
+        )
+        return
+    with pytest.raises(case.raises):
         under_numpy(case.function, case.fresh_arguments())
-    with pytest.raises(case.raises or zy.TraceError):
+    with pytest.raises(case.raises):
         zy.compile(call_all)([(case.function, case.fresh_arguments())])
 
 

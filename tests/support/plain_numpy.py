@@ -60,3 +60,16 @@ def raises_at(error, source, function, *arguments):
     message = "\n".join([str(caught.value), *getattr(caught.value, "__notes__", ())])
     assert source in message.split("\n  at ")[1]
     return message
+
+
+def like_numpy_with_slope(function, *points, tolerance=1e-5):
+    """At each point, twice over, the value is NumPy's and the gradient that of finite differences."""
+    compiled = like_numpy(function, *((x,) for x in points * 2))
+
+    def total(x):
+        return np.sum(np.sin(function(x)))
+
+    slope = zy.grad(total)
+    for x in points * 2:
+        np.testing.assert_allclose(slope(x), finite_differences(total, x), tolerance, tolerance)
+    return compiled

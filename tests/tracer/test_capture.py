@@ -283,10 +283,7 @@ def test_a_memoised_helper_gets_plain_values():
     like_numpy(lambda x, rate: x * decay(rate), (X, 0.1), (X, 0.2))
 
 
-def test_a_library_that_cannot_be_traced_is_named_with_the_way_out():
-    solve = zy.compile(lambda x: scipy.integrate.solve_ivp(lambda t, y: -y, (0, 1), x).y)
-    message = raises_at(zy.TraceError, "solve_ivp", solve, X)
-    assert message.startswith("scipy.integrate.solve_ivp") and "zymase.callback" in message
+def test_plotting_is_refused_with_the_way_out():
     plt = pytest.importorskip("matplotlib.pyplot")
     figures = plt.get_fignums()
     assert "plot them outside" in raises_at(
@@ -307,13 +304,3 @@ def test_a_warning_under_a_traced_condition():
         f(X)
     with pytest.warns(UserWarning, match="negative"):
         f(-X)
-
-
-def test_a_run_time_error_under_the_users_try_is_refused():
-    def f(a):
-        try:
-            return np.linalg.solve(a, a[0])
-        except np.linalg.LinAlgError:
-            return a[0]
-
-    raises_at(zy.TraceError, "np.linalg.solve", zy.compile(f), np.eye(2))

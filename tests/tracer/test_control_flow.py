@@ -199,11 +199,11 @@ def test_a_failed_attempt_to_roll_repeats_no_side_effect():
 def test_the_unrolling_budget_names_the_line_and_the_reason():
     def f(x):
         for i in range(1_000_000):
-            x = np.sin(x) * len(str(i))
+            x = np.sin(x) * {i: 1}[i]
         return x
 
     message = raises_at(zy.TraceError, "for i in range(1_000_000)", zy.compile(f), X)
-    assert "budget" in message and "str(i)" in message
+    assert "budget" in message and "{i: 1}" in message
 
 
 def test_a_large_table_of_constants_is_not_computed_again_for_each_look_at_it(monkeypatch):
@@ -415,19 +415,6 @@ def test_a_loop_over_time_is_counted_ahead_if_it_appends_or_draws():
     np.testing.assert_allclose(zy.grad(last)(X), finite_differences(last, X), atol=1e-8)
 
 
-def test_a_list_whose_length_depends_on_data_is_refused():
-    def f(x, n):
-        kept = []
-        for i in range(n):
-            if i % 10 == 0 and (x[0] > 0 or isinstance(n, np.int64)):
-                kept.append(i)
-        return kept
-
-    for n, cause in [(np.int64(50), "trip count"), (100_000, "condition")]:
-        message = raises_at(zy.TraceError, "", zy.compile(f), X, n)
-        assert cause in message and "count or a mask" in message
-
-
 def test_a_name_without_a_value_raises_at_run_time():
     @zy.compile
     def f(x, n):
@@ -439,18 +426,7 @@ def test_a_name_without_a_value_raises_at_run_time():
     raises_at(UnboundLocalError, "return last", f, X, np.int64(0))
 
 
-def test_what_cannot_be_merged_is_refused_only_when_read():
-    def f(x, use):
-        y = x[:2] if x[0] > 0 else x[:2]
-        if x[0] > 0:
-            y = x[:3]
-        return y if use else x
-
-    like_numpy(f, (X, False))
-    assert "shape" in raises_at(zy.TraceError, "return y if use", zy.compile(f), X, True)
-
-
-def test_side_effects_that_cannot_be_compiled_are_refused():
+def test_side_effects_under_a_traced_condition():
     seen = []
 
     def appends(x):
@@ -463,9 +439,11 @@ def test_side_effects_that_cannot_be_compiled_are_refused():
         if x[0] > 0:
             seen.append(time.time())
 
-    raises_at(zy.TraceError, "if x[0] > 0", zy.compile(appends), X)
-    raises_at(zy.TraceError, "time.time()", zy.compile(escapes), X)
-    assert seen == []
+    like_numpy(appends, (X,), (-X,))
+    compiled, start = zy.compile(escapes), time.time()
+    for x in (abs(X) + 1, -abs(X), abs(X) + 1):
+        compiled(x)
+    assert len(seen) == 2 and start <= seen[0] <= seen[1] <= time.time()
 
 
 def halves(x):
@@ -519,23 +497,12 @@ def grows_what_it_walks(x):
     [
         (leaves_a_generator_that_writes, "in halves(x)"),
         (leaves_an_iterator_half_used, "sum(numbers)"),
-        (adds_a_key_sometimes, "if x[0] > 0"),
-        (changes_a_picked_object, "= 0.0"),
-        (changes_what_was_picked_from, "picked.sum()"),
         (grows_what_it_walks, "in queue"),
-        (lambda x: (x if x[0] > 0 else -x) is x, "is x"),
         (lambda x: zip(x, x), ""),
     ],
 )
 def test_what_cannot_be_followed_is_refused(function, source):
     raises_at(zy.TraceError, source, zy.compile(function), X.copy())
-
-
-def test_recursion_that_data_would_end_is_refused():
-    def halvings(x):
-        return 0 if x < 1 else 1 + halvings(x / 2)
-
-    assert "use a loop" in raises_at(zy.TraceError, "halvings(x / 2)", zy.compile(halvings), X[2])
 
 
 def test_combinators_without_source():
@@ -548,3 +515,16 @@ def test_combinators_without_source():
     )
     like_numpy(namespace["f"], (np.float64(2.0),), (np.float64(3.5),))
     assert zy.grad(namespace["f"])(2.0) == -32
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        adds_a_key_sometimes,
+        changes_a_picked_object,
+        changes_what_was_picked_from,
+        lambda x: (x if x[0] > 0 else -x) is x,
+    ],
+)
+def test_what_cannot_be_merged_is_decided(function):
+    like_numpy(function, (X,), (-X,), (X,))

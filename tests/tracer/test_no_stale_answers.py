@@ -17,7 +17,7 @@ import scipy.stats
 from scipy import stats
 
 import zymase as zy
-from support.plain_numpy import assert_same, raises_at, trace_of
+from support.plain_numpy import assert_same, trace_of
 
 K = np.array([1.0, 2.0])
 ONES = np.ones(2)
@@ -315,12 +315,6 @@ def test_other_sources_of_change():
     ):
         f = zy.compile(lambda x: x + source())
         assert f(0.0) != f(0.0)
-
-
-def test_a_draw_under_a_traced_condition_is_refused():
-    rng = np.random.default_rng(0)
-    f = zy.compile(lambda x: rng.random() if x[0] > 0 else 0.0)
-    raises_at(zy.TraceError, "rng.random()", f, ONES)
 
 
 @pytest.mark.parametrize("is_passed", [False, True])

@@ -242,7 +242,7 @@ def test_equal_arguments_that_behave_differently(a, b):
 
 
 @pytest.mark.skipif(not ctypes.util.find_library("c"), reason="it calls the C library")
-def test_an_unknown_c_function_runs_on_each_call_and_that_is_said_once():
+def test_an_unknown_c_function_runs_on_each_call():
     libc = ctypes.CDLL(ctypes.util.find_library("c"))
     rand = libc.rand
 
@@ -252,9 +252,8 @@ def test_an_unknown_c_function_runs_on_each_call_and_that_is_said_once():
     libc.srand(1)
     expected, compiled = [f(X) for _ in range(4)], zy.compile(f)
     libc.srand(1)
-    with pytest.warns(RuntimeWarning, match=r"(?s)traced on every call.*v \* rand\(\)") as said:
-        assert_same([compiled(X) for _ in range(4)], expected)
-    assert len(said) == 1
+    assert_same([compiled(X) for _ in range(4)], expected)
+    assert compiled.cache_info().misses == 1
 
 
 exec("def bump(p):\n    p.k += 1")

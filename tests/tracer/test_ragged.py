@@ -228,17 +228,10 @@ def test_lengths_are_checked_at_run_time(program, error):
             function(X, np.int64(4))
 
 
-def test_a_variable_length_cannot_be_returned():
-    with pytest.raises(zy.TraceError, match="known only at run time.*np.where"):
-        zy.compile(lambda x: x[x > 0])(X)
-
-
-def test_a_window_is_whole_where_its_length_must_be_fixed():
+def test_a_window_may_be_cut_short():
     window = zy.compile(lambda x, i: x[i : i + 3] * 2)
-    for start in (0, 3, -5):
+    for start in (0, 3, -5, 4):
         np.testing.assert_array_equal(window(X, np.int64(start)), X[start : start + 3] * 2)
-    with pytest.raises(zy.TraceError, match="window of 3 elements was cut to 2"):
-        window(X, np.int64(4))
 
 
 def test_a_mask_that_is_known_early_gives_an_ordinary_array():

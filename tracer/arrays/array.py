@@ -105,6 +105,17 @@ class Storage:
             chosen = ops.select(tests.together(), value, views.read_through(theirs, array.steps))
             region.assign(Contents(array.storage), views.write_through(theirs, array.steps, chosen))
 
+    def may_share(self, other: TracedArray, site: Site | None) -> None:
+        """Refuse whatever could tell if this new storage is part of `other`."""
+        for storage in (other.storage, *(x.array.storage for x in other.storage.aliases)):
+            self.aliases += (Alias(None, storage.whole(), storage.held, self.held),)
+        self.site = site
+
+    def whole(self) -> TracedArray:
+        base = TracedArray(self.held)
+        base.storage = self
+        return base
+
     def refusal(self, message: str) -> Exception:
         """For what cannot be done because the array differs from path to path."""
         others = (each.array.storage.site for each in self.aliases)

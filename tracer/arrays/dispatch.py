@@ -87,10 +87,17 @@ def call(function: Any, arguments: tuple[Any, ...], options: Mapping[str, Any]) 
     handler, is_elementwise = None, isinstance(function, np.ufunc) and function.signature is None
     if current_trace().doubts and not is_elementwise:
         doubts.require_certain(conversion.traced_within((arguments, given)))
-    if any(type(x) is not TracedArray for x in conversion.traced_within((arguments, given))):
+    is_ragged = any(
+        type(x) is not TracedArray for x in conversion.traced_within((arguments, given))
+    )
+    if is_ragged:
         handler = registry.lookup(Use.RAGGED, np.ufunc if is_elementwise else function)
     if handler := handler or (registry.lookup(Use.SIZED, function) if arguments else None):
         if (handled := handler(function, *arguments, **given)) is not NotImplemented:
+            return handled
+    if is_ragged:
+        general = registry.STAND_INS[Use.ANY_LENGTH][registry.EVERYTHING]
+        if (handled := general(function, arguments, given)) is not NotImplemented:
             return handled
     try:
         return _call_registered(function, arguments, given)

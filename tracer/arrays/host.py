@@ -38,7 +38,7 @@ from zymase.tracer.objects.generators import (
 from zymase.tracer.state import speculation
 from zymase.tracer.state.bounds import declare
 from zymase.tracer.state.exposure import ONLY_READ, is_inert, is_new
-from zymase.tracer.state.lessons import Doomed, Retrace, Unreached, here, suspect
+from zymase.tracer.state.lessons import Doomed, Retrace, Site, Unreached, here, suspect
 from zymase.tracer.state.log import Channel
 from zymase.tracer.state.rehearsal import rehearsal
 from zymase.tracer.state.trace import (
@@ -240,11 +240,12 @@ class _Routine:
         trace = current_trace()
         self._name, self._structure, self._lent, self._shared = name, structure, lent, shared
         self._channel, self._location = trace.channel, user_location()
-        self.site = here(f"the results of {name}")
+        self.site = results_site(name)
         self._boxes_more = bool(speculation.is_blamed(self.site))
         self._catches = bool(trace.handled or trace.may_swallow)
         key = self.site, self._boxes_more, self._catches, types
         self.met: list[Outline] = trace.lessons.outlines.setdefault(key, [])
+        self.takes_lengths = any(x.ragged for x in lent)
         self.room: Room | None = None
         self.handles: list[int] = []
         """The leaves that stand for objects which the call may change."""
@@ -352,6 +353,10 @@ def _swap_states(pairs: Sequence[tuple[Any, Any]]) -> None:
         set_words(b, first)
 
 
+def results_site(name: str) -> Site:
+    return here(f"the results of {name}")
+
+
 def is_possible() -> bool:
     return current_trace().occasion.evaluator is not None
 
@@ -402,6 +407,9 @@ def call(
         raise suspect(Unreached(refusal(problem)), skipped.site if skipped else None)
     form = routine.room.form
     parts = _assembled(routine.room, results)
+    for part, how in zip(parts, form.parts, strict=True):
+        for n in how.views:
+            lifted(part).padded.storage.may_share(lifted(flat.leaves[n]).padded, routine.site)
     _write_back(
         name, flat, dict(zip(form.written, parts[len(parts) - len(form.written) :], strict=True))
     )
@@ -451,7 +459,7 @@ def _emit(routine: _Routine, problem: str, outline: Outline | None, values: list
     """The call, and the guard on its outline. Without one, that fails and tells what it is."""
     lessons, met = current_trace().lessons, routine.met
     loops = [site for site in speculation.enclosing(REPEATED) if site]
-    is_general = len(met) > _MOST_EXACT - bool(loops)
+    is_general = len(met) > _MOST_EXACT - bool(loops or routine.takes_lengths)
     expected = routine.number(outline) if outline else None
     routine.room = room = outline and Room.around(outline, met if is_general else ())
 
@@ -486,7 +494,6 @@ def _assembled(room: Room, results: Values) -> list[Any]:
         array = TracedArray(
             value, part.kind, layout.fortran(value.shape) if part.is_fortran else None
         )
-        array.writeable = not part.is_view
         extents = tuple(
             Run(size, declare(lengths[n, axis], 0, size)) if (n, axis) in lengths else None
             for axis, size in enumerate(value.shape)

@@ -46,6 +46,9 @@ class Inputs:
         """The Python numbers among the arguments that the trace is specialised on."""
         self.copies: dict[int, Any] = {}
         """By the identity of each object among the arguments, the copy that the function sees."""
+        self.ragged: dict[int, Any] = {}
+        """By identity, the arguments that have been padded."""
+        self.has_integers = any(type(x) is int for x in leaves)
         self.generators: dict[int, Any] = {}
         """By number, the inputs that are random generators. The program gets their states."""
         self._states: dict[int, tuple[Any, TracedArray]] = {}
@@ -212,7 +215,7 @@ class Inputs:
     def finish(self) -> None:
         """An array that went into the program as a constant and still lives could be changed."""
         self._pin_shared_generators()
-        self._wholes = {}
+        self._wholes, self.ragged = {}, {}
         self._followed, self._first, self._data, self.copies, self._states = {}, {}, [], {}, {}
         for reference in self._baked.values():
             if (data := reference()) is not None:

@@ -24,8 +24,8 @@ class Part(NamedTuple):
     dtype: np.dtype[Any]
     kind: Kind
     is_fortran: bool = False
-    is_view: bool = False
-    """Whether it shares memory with an argument, so that a write to it would be lost."""
+    views: tuple[int, ...] = ()
+    """The arguments that it shares memory with."""
 
 
 class Form(NamedTuple):
@@ -74,8 +74,9 @@ class Results(tree.Flat):
 def part_of(x: Any, lent: Sequence[Any]) -> Part:
     if type(x) is not np.ndarray:
         return Part(np.asarray(x).dtype, Kind.SCALAR if isinstance(x, np.generic) else Kind.WEAK)
-    is_view = any(type(y) is np.ndarray and np.may_share_memory(x, y) for y in lent)
-    return Part(x.dtype, Kind.ARRAY, x.flags.f_contiguous and not x.flags.c_contiguous, is_view)
+    arrays = ((n, y) for n, y in enumerate(lent) if type(y) is np.ndarray)
+    views = tuple(n for n, y in arrays if np.may_share_memory(x, y))
+    return Part(x.dtype, Kind.ARRAY, x.flags.f_contiguous and not x.flags.c_contiguous, views)
 
 
 class Room(NamedTuple):

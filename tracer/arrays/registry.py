@@ -24,6 +24,8 @@ class Use(enum.Enum):
     OBJECTS = "a call that takes or makes an array of objects. It may pass with `NotImplemented`"
     RAGGED = "a call with an array of run-time length. It may pass with `NotImplemented`"
     SIZED = "a call that makes an array of run-time length. It may pass likewise"
+    ANY_LENGTH = "a call with an array of run-time length that nothing above takes. It may pass"
+    RECURSIVE = "a call of a function whose depth of recursion depends on data"
     CONSTRUCTOR = "a call with no traced argument, whose result is more compact when traced"
     TRACED = "a call with a traced argument"
     UNTAUGHT = "a call with a run-time argument that no stand-in takes"

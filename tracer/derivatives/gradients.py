@@ -52,6 +52,7 @@ class Selected(Linearization):
         args: Sequence[Any],
         kwargs: dict[str, Any],
         split: Callable[[Any], Sequence[Any]] = lambda returned: [returned],
+        keeps_lengths: bool = False,
     ) -> None:
         numbers = positions(argnums, len(args))
         self.parts: list[Arrays] = []
@@ -64,7 +65,8 @@ class Selected(Linearization):
             self.parts = [Arrays.of(part) for part in split(returned)]
             return [leaf.value for part in self.parts for leaf in part.leaves]
 
-        super().__init__(f, [differentiable(args[n], f"argument {n}") for n in numbers], body)
+        given = [differentiable(args[n], f"argument {n}", keeps_lengths) for n in numbers]
+        super().__init__(f, given, body)
 
     def like_argnums(self, trees: Sequence[Any]) -> Any:
         return trees[0] if self._is_single else tuple(trees)
@@ -94,7 +96,7 @@ def _scalar_and_aux(has_aux: bool, returned: Any) -> list[Any]:
 def _grad(
     f: Any, argnums: Argnums, has_aux: bool, with_value: bool, /, *args: Any, **kwargs: Any
 ) -> Any:
-    call = Selected(f, argnums, args, kwargs, functools.partial(_scalar_and_aux, has_aux))
+    call = Selected(f, argnums, args, kwargs, functools.partial(_scalar_and_aux, has_aux), True)
     others = range(1, len(call.result_types))
     seed = {0: ops.full(call.result_types[0], 1)}
     kept, derived = call.apply(

@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
-from zymase.ir import ActivityError, Function, Value, Values, ops
+from zymase.ir import ActivityError, Binding, Function, Value, Values, ops
 from zymase.ir.analysis.effects import without_effects
 from zymase.ir.ops import Activity, Slot
+from zymase.tracer.arrays import conversion
 from zymase.tracer.arrays.array import Kind, TracedArray, result
 from zymase.tracer.arrays.conversion import asarray, is_traced
+from zymase.tracer.arrays.inputs import current_inputs
+from zymase.tracer.arrays.ragged.array import RaggedArray, ragged
+from zymase.tracer.arrays.ragged.extents import Extents
 from zymase.tracer.callees.callee import Callee, parameter_like
 from zymase.tracer.jit.compiled import name_of
 from zymase.tracer.objects import tree
@@ -30,29 +34,49 @@ class Arrays:
     structure: tree.Structure
     leaves: list[TracedArray]
 
+    extents: Mapping[int, Extents] = field(default_factory=dict)
+    """By number, those of the leaves that stand for arrays of run-time length."""
+
     @staticmethod
-    def of(x: Any) -> Arrays:
-        structure, leaves = tree.flatten(x)
-        return Arrays(structure, [asarray(leaf) for leaf in leaves])
+    def of(x: Any, keeps_lengths: bool = False) -> Arrays:
+        flat = _Leaves()
+        structure, leaves = flat.add(x), dict(enumerate(flat.leaves))
+        found = {n: x for n, x in leaves.items() if keeps_lengths and type(x) is RaggedArray}
+        leaves |= {n: x.padded for n, x in found.items()}
+        extents = {n: x.extents for n, x in found.items()}
+        return Arrays(structure, list(map(asarray, leaves.values())), extents)
+
+    def holding(self, leaves: Sequence[TracedArray], nodes: list[Any] | None = None) -> Any:
+        given = [ragged(x, self.extents.get(n, ())) for n, x in enumerate(leaves)]
+        return tree.rebuild(self.structure, given, nodes)
 
     def rebuilt(self, values: Values) -> Any:
         """With these contents in place of the leaves'."""
         pairs = zip(self.leaves, values, strict=True)
-        return tree.rebuild(self.structure, [TracedArray(v, x.kind) for x, v in pairs])
+        return self.holding([TracedArray(v, x.kind) for x, v in pairs])
 
     def derivative(self, values: Sequence[Value | None]) -> Any:
         """Shaped like the tree, with zeros for None, and NumPy scalars in place of Python's."""
         pairs = zip(self.leaves, values, strict=True)
-        leaves = [like(x, ops.zeros(x.type) if v is None else v) for x, v in pairs]
-        return tree.rebuild(self.structure, leaves)
+        return self.holding([like(x, ops.zeros(x.type) if v is None else v) for x, v in pairs])
+
+
+class _Leaves(tree.Flat):
+    """An integer that has become an input is still no leaf."""
+
+    def add(self, x: Any) -> tree.Structure:
+        if type(x) is TracedArray and x.kind is Kind.WEAK and not x.type.inexact:
+            if current_inputs().has_integers and x.binding() == Binding.ON_DEMAND:
+                x = conversion.contents(x, "a part of the structure")
+        return super().add(x)
 
 
 def like(model: TracedArray, value: Value) -> TracedArray:
     return TracedArray(value) if model.kind is Kind.ARRAY else result(value)
 
 
-def differentiable(x: Any, label: str) -> Arrays:
-    arrays = Arrays.of(x)
+def differentiable(x: Any, label: str, keeps_lengths: bool = False) -> Arrays:
+    arrays = Arrays.of(x, keeps_lengths)
     if not any(leaf.type.inexact for leaf in arrays.leaves):
         what = f"has dtype {x.dtype}" if is_traced(x) else f"is {_described(x)}"
         raise bad_activity(
@@ -139,7 +163,7 @@ class Linearization:
             for argument in arguments:
                 nodes: list[Any] = []
                 leaves = [parameter_like(region, leaf, next(given)) for leaf in argument.leaves]
-                copies.append(tree.rebuild(argument.structure, leaves, nodes))
+                copies.append(argument.holding(leaves, nodes))
                 for node in nodes:
                     region.made(node)
             return body(copies)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import functools
 import threading
 import warnings
@@ -12,6 +13,7 @@ from typing import Any, NamedTuple
 from zymase.ir import TraceError
 from zymase.ir.source_lines import at_line
 from zymase.runtime.stages import CompileTimes, Stopwatch
+from zymase.tracer.jit.generalizing import GeneralCall, Generalizer, NotGeneral
 from zymase.tracer.jit.invocation import DEFAULTS, Invocation, Options, evaluator
 from zymase.tracer.jit.recompiles import Call, Reason
 from zymase.tracer.jit.shortcuts import Shortcut, make_shortcut, no_shortcut
@@ -58,6 +60,7 @@ class Cache:
             self.shortcut: Shortcut = no_shortcut
             """For calls like the latest one that hit. Whoever takes it counts the hit."""
             self._traces: dict[Hashable, Variants] = {}
+            self._generalizer = Generalizer()
             self.hits = self._misses = 0
             self._reasons: collections.deque[str] = collections.deque(maxlen=1000)
             self._causes: collections.Counter[str] = collections.Counter()
@@ -77,15 +80,39 @@ class Cache:
         target: Any,
         args: tuple[Any, ...],
         kwargs: dict[str, Any],
-        missed: Missed | None = None,
+        missed: Missed | NotGeneral | None = None,
     ) -> Any:
         """`missed` is how the shortcut has failed, if it has."""
         if active_region.get() is not None:
             return calls.call(target, *args, **kwargs)
         structure, flat = flatten_call(target, args, kwargs)
-        key, search = (structure, *map(signature, flat.leaves)), Search()
-        variants = self._traces.get(key) or Variants()
-        occasion = Occasion(self._evaluator, variants.lessons, missed and missed.log or Log())
+        key, log = (structure, *map(signature, flat.leaves)), missed and missed.log or Log()
+        if isinstance(missed, NotGeneral):
+            return self._run(key, structure, flat, target, log, None)
+        if self._evaluator and key not in self._traces:
+            with self._lock:
+                general = self._generalizer.general(structure, flat)
+            if general:
+                general.family.calls += 1
+                with contextlib.suppress(NotGeneral):
+                    return self._run(
+                        general.key(), general.structure, general.flat, target, log, missed, general
+                    )
+                missed = None
+        return self._run(key, structure, flat, target, log, missed)
+
+    def _run(
+        self,
+        key: Hashable,
+        structure: tree.Structure,
+        flat: tree.Flat,
+        target: Any,
+        log: Log,
+        missed: Missed | None,
+        general: GeneralCall | None = None,
+    ) -> Any:
+        variants, search = self._traces.get(key) or Variants(), Search()
+        occasion = Occasion(self._evaluator, variants.lessons, log)
         for each in variants.traces if missed else ():
             if missed and missed.guess in each.program.guesses:
                 self._note(variants, search, each, missed)
@@ -95,8 +122,10 @@ class Cache:
                 with self._lock:
                     variants = self._traces.setdefault(key, variants)
                     is_new = (found := self._find(variants, search, flat)) is None
-                    found = found or self._trace(key, structure, flat, target, search, occasion)
-            elif found.has_run:
+                    found = found or self._trace(
+                        key, structure, flat, target, search, occasion, general
+                    )
+            elif found.has_run and not (general and general.shapes):
                 found.shortcut = found.shortcut or make_shortcut(found, structure, flat.leaves)
                 self.shortcut = found.shortcut
             self.hits += not is_new
@@ -139,6 +168,7 @@ class Cache:
         target: Any,
         search: Search,
         occasion: Occasion,
+        general: GeneralCall | None,
     ) -> Invocation:
         self._traces[key] = variants = self._traces.pop(key)
         if len(self._traces) > MAX_SIGNATURES:
@@ -155,10 +185,16 @@ class Cache:
             reason = call.since(self._latest)
         trace = functools.partial(trace_call, structure, flat, self._name, occasion=occasion)
         with self._watch.stage("tracing", "tracing it. Loops that cannot be rolled take long"):
-            program = trace((), self._changing)
-            if overlaps := program.overlaps(flat.leaves):
-                program = trace(overlaps, self._changing)
-        invocation = Invocation(program, flat.leaves, self.options, self._watch)
+            if general:
+                general.family.retraces += bool(search.latest and general.shapes)
+                program = general.traced(self._name, self._changing, occasion)
+            else:
+                program = trace((), self._changing)
+                if overlaps := program.overlaps(flat.leaves):
+                    program = trace(overlaps, self._changing)
+                if program.counts:
+                    self._generalizer.family(structure, flat.leaves)[0].counts = True
+        invocation = Invocation(program, flat.leaves, self.options, self._watch, general)
         variants.prefer(invocation)
         self._latest, self._changing = call, program.changing
         self._count(reason)

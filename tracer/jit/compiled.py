@@ -12,6 +12,7 @@ import numpy as np
 from zymase.runtime.devices import find_device
 from zymase.runtime.stages import CompileTimes
 from zymase.tracer.jit.cache import Cache, CacheInfo
+from zymase.tracer.jit.generalizing import NotGeneral
 from zymase.tracer.jit.invocation import Options
 from zymase.tracer.jit.shortcuts import MISSED
 from zymase.tracer.state.guesses import Missed
@@ -47,12 +48,12 @@ def _caller(cache: Cache, target: Any) -> Callable[..., Any]:
 
     def compiled(*args: Any, **kwargs: Any) -> Any:
         try:
-            missed = None
+            missed: Missed | NotGeneral | None = None
             try:
                 if region() is None and (y := cache.shortcut(target, args, kwargs)) is not MISSED:
                     cache.hits += 1
                     return y
-            except Missed as error:
+            except (Missed, NotGeneral) as error:
                 missed = error
             return cache.call(target, args, kwargs, missed)
         except Exception as error:

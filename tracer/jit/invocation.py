@@ -7,13 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from zymase.ir import Array, Op, TensorType, pipeline
+from zymase.ir import Array, Op, TensorType, TraceError, ops, pipeline
 from zymase.ir.builder import build
 from zymase.ir.passes.trap_nans import trap_nans
 from zymase.runtime import devices
 from zymase.runtime.executable import executable_for
 from zymase.runtime.stages import Stopwatch
 from zymase.tracer.arrays.device import ConcreteArray
+from zymase.tracer.jit.generalizing import GeneralCall, NotGeneral, padded
 from zymase.tracer.objects.generators import reserved, set_words, words_of
 from zymase.tracer.private.cpython import with_stack_room
 from zymase.tracer.program.program import Program
@@ -31,6 +32,8 @@ class Options(NamedTuple):
 
 
 DEFAULTS = Options()
+_INEXACT = (ArithmeticError, TraceError)
+"""What a general program may raise where Python's integers would go on."""
 
 
 def evaluator(options: Options) -> Evaluator:
@@ -47,9 +50,21 @@ def evaluator(options: Options) -> Evaluator:
 class Invocation:
     @with_stack_room
     def __init__(
-        self, program: Program, leaves: list[Any], options: Options, watch: Stopwatch
+        self,
+        program: Program,
+        leaves: list[Any],
+        options: Options,
+        watch: Stopwatch,
+        general: GeneralCall | None = None,
     ) -> None:
         self.program, self._watch = program, watch
+        self._padded = general.shapes if general else {}
+        checks = (
+            (x.op for x in program.function.walk() if isinstance(x.op, ops.Check))
+            if general
+            else ()
+        )
+        self._may_be_inexact = any(issubclass(x.error, _INEXACT) for x in checks)
         with watch.stage("passes", f"optimising {len(program.function.instructions):,} ops"):
             function = program.function
             if options.debug_nans:
@@ -73,7 +88,11 @@ class Invocation:
         plain = self.program.is_plain and all(
             type(x.fetch()) is np.ndarray for x in self.program.captured
         )
-        special = special or (self.program.channel.is_used and bool(self.program.guesses))
+        special = (
+            special
+            or self._may_be_inexact
+            or (self.program.channel.is_used and bool(self.program.guesses))
+        )
         return self._executable.direct if plain and not special else None
 
     def sender(self) -> Callable[[Any], Any] | None:
@@ -82,7 +101,8 @@ class Invocation:
     def run(self, leaves: list[Any], nodes: list[Any], log: Log | None = None) -> Any:
         """`log` has what earlier runs of this call, and its tracing, have done."""
         program = self.program
-        is_logged = program.channel.is_used and (program.guesses or (log and not log.is_empty))
+        may_repeat = program.guesses or self._may_be_inexact
+        is_logged = program.channel.is_used and (may_repeat or (log and not log.is_empty))
         try:
             if not is_logged:
                 return self._run(leaves, nodes)
@@ -91,6 +111,10 @@ class Invocation:
         except Missed as missed:
             missed.log = log
             raise
+        except _INEXACT:
+            if not self._may_be_inexact:
+                raise
+            raise NotGeneral(log) from None
 
     def _run(self, leaves: list[Any], nodes: list[Any]) -> Any:
         inputs = self.program.inputs(leaves)
@@ -116,12 +140,18 @@ class Invocation:
                 raise located(ValueError(f"{name} writes to an array that is read-only"))
         if self._is_swapped:  # Compiled code reads only the native byte order.
             fed = [x.astype(x.dtype.newbyteorder("=")) if type(x) is np.ndarray else x for x in fed]
+        if self._padded:
+            fed = [
+                padded(x, self._padded[n]) if n in self._padded else x for n, x in enumerate(fed)
+            ]
         if self._on_device:
             outputs = self._run_on_device(inputs, fed)
         else:
             outputs = [] if self._is_idle else self._executable(fed, self._watch, self._writes)
             for number, index in self._writes:
-                if outputs[index] is not inputs[number]:
+                if number in self._padded:
+                    inputs[number][...] = outputs[index][tuple(map(slice, inputs[number].shape))]
+                elif outputs[index] is not inputs[number]:
                     inputs[number][...] = outputs[index]
         return outputs
 

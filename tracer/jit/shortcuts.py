@@ -12,6 +12,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any, TypeAlias
 
 from zymase.tracer.arrays.array import Kind
+from zymase.tracer.jit.generalizing import LARGEST
 from zymase.tracer.jit.invocation import Invocation
 from zymase.tracer.objects import tree
 from zymase.tracer.objects.containers import Container
@@ -35,7 +36,7 @@ class _Writer:
         self._numbers = itertools.count()
         self.lines: list[str] = []
         self.namespace: dict[str, Any] = {"MISSED": MISSED, "same": same}
-        self.leaves: list[str] = []
+        self.leaves: dict[int, str] = {}
         self.nodes: list[str] = []
         self.arrays: list[str] = []
 
@@ -59,6 +60,7 @@ class _Writer:
                 expected = self.known(getattr(example, field))
                 tests.append(f"{name}.{field} {'is' if field == 'dtype' else '=='} {expected}")
             self.arrays.append(name)
+        tests += [f"abs({name}) < {LARGEST}"] * (type(example) is int)
         self.require(" and ".join(tests))
 
     def guard(self, get: Callable[[], Any], expected: Any, place: object) -> None:
@@ -93,10 +95,10 @@ class _Writer:
 
     def match(self, name: str, structure: tree.Structure) -> None:
         if isinstance(structure, int):
-            if structure < len(self.leaves):
+            if structure in self.leaves:
                 self.require(f"{name} is {self.leaves[structure]}")
             else:
-                self.leaves.append(name)
+                self.leaves[structure] = name
                 self.like(name, self._examples[structure])
         elif isinstance(structure, tree.Shared):
             self.require(f"{name} is {self.nodes[structure.number]}")
@@ -144,7 +146,8 @@ def make_shortcut(
     distinct = [*out.arrays, *out.nodes]
     if len(distinct) > 1:
         out.require(f"len({{{', '.join(f'id({x})' for x in distinct)}}}) == {len(distinct)}")
-    given, nodes = (f"[{', '.join(names)}]" for names in (out.leaves, out.nodes))
+    inputs = [name for _, name in sorted(out.leaves.items())]
+    given, nodes = (f"[{', '.join(names)}]" for names in (inputs, out.nodes))
     direct = invocation.direct
     if direct is None:
         out.require(f"{out.known(program.serves)}({given}, {nodes})")
@@ -154,8 +157,7 @@ def make_shortcut(
             out.require(f"{out.known(program.guards.outside)}.isdisjoint(map(id, {nodes}))")
         for read in program.guards.reads(program.captured):
             out.guard(*read)
-        inputs = [*out.leaves]
-        fed = [*out.leaves]
+        fed = [*inputs]
         for captured in program.captured:
             inputs.append(name := out.variable(f"{out.known(captured.fetch)}()"))
             out.like(name, captured.fetch())

@@ -318,6 +318,10 @@ class Snapshot:
         self.how, self.node = how, node
         self._keys, self._parts = how.take_apart(node)
 
+    def has_new_integers(self) -> bool:
+        pairs = zip(self._parts, self.how.take_apart(self.node)[1], strict=False)
+        return any(type(old) is type(new) is int and old != new for old, new in pairs)
+
     def is_stale(self) -> bool:
         keys, parts = self.how.take_apart(self.node)
         return keys != self._keys or not all(map(operator.is_, parts, self._parts))

@@ -8,13 +8,14 @@ import types
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, TypeAlias
 
-from zymase.ir import Array, Value, ops
+from zymase.ir import Array, Binding, Value, ops
 from zymase.tracer.arrays import doubts
 from zymase.tracer.arrays.array import Kind, Storage, TracedArray
 from zymase.tracer.arrays.conversion import asarray
 from zymase.tracer.arrays.device import ConcreteArray, Viewing, view_of
 from zymase.tracer.arrays.inputs import Inputs, current_inputs
 from zymase.tracer.arrays.lending import library_container
+from zymase.tracer.arrays.ragged.array import RaggedArray, lifted
 from zymase.tracer.objects import tree
 from zymase.tracer.objects.containers import SPECIAL, Container, Snapshot, container_of
 from zymase.tracer.objects.contents import duplicate, is_fixed
@@ -130,8 +131,21 @@ class Outcome:
         ]
         if any(is_iterator(x) and not is_outside(x) for x in flat.atoms):
             raise refusal("an iterator cannot outlive the call. Make a list of its items")
-        arrays = [asarray(leaf) for leaf in flat.leaves if type(leaf) is not _New]
         owners = inputs.owners()
+        leaves = [x.padded if id(x) in inputs.ragged else x for x in flat.leaves]
+        memory = collections.Counter(
+            lifted(x).padded.storage for x in leaves if type(x) in (TracedArray, RaggedArray)
+        )
+        special: dict[int, Recipe] = {}
+        for n, leaf in enumerate(leaves):
+            if type(leaf) is _New:
+                special[n] = leaf
+            elif type(leaf) is RaggedArray and leaf.binding() == Binding.RUN_TIME:
+                storage = leaf.padded.storage
+                if memory[storage] == 1 and storage not in owners:
+                    if not any(x.array.storage in {*owners, *memory} for x in storage.aliases):
+                        special[n] = self._cut_to_length(leaf.packed())
+        arrays = [asarray(leaf) for n, leaf in enumerate(leaves) if n not in special]
         positions = {id(array): n for n, array in enumerate(inputs.arrays)}
         sharers = collections.Counter(x.storage for x in arrays if x.kind is Kind.ARRAY or x.steps)
         self._bases: dict[Storage, int] = {}
@@ -145,9 +159,8 @@ class Outcome:
             )
             for x in arrays
         ]
-        for n, leaf in enumerate(flat.leaves):
-            if type(leaf) is _New:
-                self._recipes.insert(n, leaf)
+        for n, recipe in special.items():
+            self._recipes.insert(n, recipe)
         self._bases = {}
         self.writes = [
             (number, self._output(storage.held))
@@ -167,6 +180,16 @@ class Outcome:
     def _output(self, value: Value) -> int:
         self.values.append(value)
         return len(self.values) - 1
+
+    def _cut_to_length(self, x: RaggedArray) -> Recipe:
+        index = self._output(x.value)
+        lengths = [self._output(e.length) if e else None for e in x.extents]
+
+        def cut(outputs: Sequence[Array], _: Sequence[Any]) -> Any:
+            key = tuple(slice(None if n is None else int(outputs[n])) for n in lengths)
+            return outputs[index][key].copy()
+
+        return cut
 
     def _by_path(self, x: TracedArray, own: Recipe, inputs: Mapping[Storage, Recipe]) -> Recipe:
         """On some paths an array is one of the inputs itself, or is still a scalar."""

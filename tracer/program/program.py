@@ -135,6 +135,8 @@ class Program:
                 changes = root.undo()
                 self.changing = [] if trace.has_acted else changing_places(trace, changes)
                 """Where the function keeps state outside its arguments."""
+                self.counts = any(each.has_new_integers() for each in before)
+                """Whether it changes an integer in one of its arguments."""
                 self.outcome = Outcome(returned, inputs, before, changes)
                 self.function, leaked = root.close(self.outcome.values, name)
                 if leaked:
@@ -156,7 +158,7 @@ class Program:
         self._also_reached = self._reached(flat.nodes)
         self._overlaps = overlaps
         self._passed = len(flat.leaves)
-        self._pinned = list(inputs.pinned.items())
+        self.pinned = list(inputs.pinned.items())
         self.captured = inputs.captured
         self.generators = list(inputs.generators)
         self._families = _families(inputs.generators.values())
@@ -168,7 +170,7 @@ class Program:
     @property
     def is_plain(self) -> bool:
         """Whether it writes to nothing, and has only its guards to check."""
-        return not (self.outcome.writes or self._pinned or self._also_reached or self.generators)
+        return not (self.outcome.writes or self.pinned or self._also_reached or self.generators)
 
     def _reached(self, nodes: list[Any]) -> list[tuple[int, int]]:
         """The objects among the arguments that the function also reaches through a global or a
@@ -178,7 +180,7 @@ class Program:
 
     def changed_number(self, leaves: Sequence[Any]) -> int | None:
         """A leaf whose value the trace was specialised on, and that has another now."""
-        for number, value in self._pinned:
+        for number, value in self.pinned:
             if not same(leaves[number], value):
                 return number
         return None
@@ -204,7 +206,7 @@ class Program:
             nodes and self._reached(nodes) != self._also_reached
         ):
             return False
-        if self._pinned and self.changed_number(leaves) is not None:
+        if self.pinned and self.changed_number(leaves) is not None:
             return False
         if self.generators:
             if _families(map(self.arrays(leaves).__getitem__, self.generators)) != self._families:

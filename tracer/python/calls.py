@@ -126,8 +126,12 @@ class _Resolved:
 
 
 def _has_source(x: Any) -> bool:
-    function = x if type(x) is types.FunctionType else inspect.getattr_static(type(x), "__call__", None)
-    return type(function) is types.FunctionType and not (is_library(function.__module__) or isinstance(x, type))
+    function = (
+        x if type(x) is types.FunctionType else inspect.getattr_static(type(x), "__call__", None)
+    )
+    return type(function) is types.FunctionType and not (
+        is_library(function.__module__) or isinstance(x, type)
+    )
 
 
 def _leading_to_hooks(function: types.FunctionType) -> types.FunctionType:

@@ -3,6 +3,7 @@
 # ruff: noqa: F401
 
 from zymase.tracer.python.calls import entered, iterated, resolve, unpacked
+from zymase.tracer.python.control import recursion
 from zymase.tracer.python.control.branches import (
     both,
     branch,

@@ -8,6 +8,7 @@ are recorded again, and equal recordings are still compiled once.
 
 from __future__ import annotations
 
+import collections
 import dataclasses
 import enum
 import types
@@ -23,14 +24,18 @@ from zymase.ir.builder import inline
 from zymase.ir.passes import calls as policy
 from zymase.tracer.arrays.array import Kind, TracedArray
 from zymase.tracer.arrays.conversion import asarray, is_traced
+from zymase.tracer.arrays.registry import EVERYTHING, STAND_INS, Use
 from zymase.tracer.objects import tree
 from zymase.tracer.objects.places import Variable, variables_of
 from zymase.tracer.python.control.emission import current_policy
 from zymase.tracer.python.values import load
 from zymase.tracer.state.guards import same
-from zymase.tracer.state.lessons import Unreached
-from zymase.tracer.state.trace import Purpose, Region, active_region, current_region
-from zymase.tracer.user_code import is_raised_by_us
+from zymase.tracer.state.lessons import Site, Unreached, suspect
+from zymase.tracer.state.trace import CONTROL, Purpose, Region, active_region, current_region
+from zymase.tracer.user_code import is_raised_by_us, refusal
+
+_DEEPEST = 12
+"""A recursion that passes one traced branch more often than this becomes a loop."""
 
 
 class _Unshareable(Exception):
@@ -86,12 +91,18 @@ def caller(function: types.FunctionType, hooked: types.FunctionType) -> Callable
         if (region := active_region.get()) is None:
             return hooked(*arguments, **options)
         trace, code, unexplained = region.trace, function.__code__, None
+        site = Site("recursion", code.co_filename, code.co_firstlineno, 0)
+        if trace.lessons.blamed[site] == 1:
+            return STAND_INS[Use.RECURSIVE][EVERYTHING](hooked, site, arguments, options)
         key = id(code), *(x.shape for x in arguments if type(x) is TracedArray)
         helper = trace.helpers.get(key) or trace.helpers.setdefault(key, Helper(code))
         if (called := _called.get()) is not None:
             called.append(function)
         if helper.is_running:  # With traced arguments, a recursion might never end.
             helper.freedom = _Freedom.NOT_SHARED
+            branches = collections.Counter(x.site for x in region.lineage() if x.purpose in CONTROL)
+            if max(branches.values(), default=0) > _DEEPEST and not trace.lessons.blamed[site]:
+                raise suspect(refusal("the depth of this recursion depends on data"), site)
             return hooked(*arguments, **options)
         helper.is_running, start = True, trace.instruction_count
         try:

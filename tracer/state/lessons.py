@@ -19,6 +19,10 @@ PEEL, UNROLL = 1, 2
 """A loop that is blamed once makes its first trips on their own. Blamed twice, it is unrolled."""
 
 
+_TWO_STEPS = ("loop", "recursion")
+"""A recursion that is blamed once becomes a loop. Blamed twice, it is traced in line again."""
+
+
 class Site(NamedTuple):
     """A place in traced code, and what the tracer does there."""
 
@@ -55,7 +59,7 @@ class Lessons:
 
     def first_open(self, suspects: Iterable[Site]) -> Site | None:
         """The first suspect that has a more cautious way left."""
-        return next((x for x in suspects if self.blamed[x] <= (x.role == "loop")), None)
+        return next((x for x in suspects if self.blamed[x] <= (x.role in _TWO_STEPS)), None)
 
     def blame(self, suspects: Iterable[Site]) -> bool:
         if site := self.first_open(suspects):

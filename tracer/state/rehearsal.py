@@ -17,6 +17,7 @@ from zymase.ir import Array, Binding, Instruction, Op, TraceError, Value, ops
 from zymase.ir.analysis.contents import Computed, contents, needs
 from zymase.ir.analysis.effects import without_effects
 from zymase.ir.ops.host import Callback, claim
+from zymase.ir.passes.recursion import Recur
 from zymase.tracer.state.guesses import Missed
 from zymase.tracer.state.lessons import Doomed, Retrace, suspect
 from zymase.tracer.state.log import Cursors
@@ -91,6 +92,7 @@ class Rehearsal:
                 any(x.is_data for x in found)
                 or (top.binding == Binding.RUN_TIME and (is_input or isinstance(top.op, Callback))),
                 all(x.is_known for x in found)
+                and not isinstance(top.op, Recur)
                 and bool(sources or top.op or is_input or top.binding == Binding.CONSTANT),
             )
         return origins[value]

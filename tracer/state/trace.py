@@ -70,6 +70,8 @@ class Trace:
         """The sites at which it has assumed, without looking, that nothing goes wrong."""
         self.helpers: dict[object, Any] = {}
         """What `python.sharing` knows of each of the user's functions, by its code's identity."""
+        self.recursions: dict[Site, Any] = {}
+        """The functions that are being traced once for all their levels."""
         self.has_acted = False
         """Whether code without hooks may have changed something."""
         self.has_composites = False

@@ -47,13 +47,18 @@ class Case:
 
     Arguments are arrays or numbers. Those of double precision are differentiated, unless `smooth`
     is false because finite differences do not apply there. With `raises`, both must raise that
-    error. With `refused`, NumPy answers and we must raise a `TraceError`. `tolerance` loosens
+    error. With `untraced`, it takes a guard or a call on the host. `tolerance` loosens
     the comparison of values.
     """
 
-    def __init__(self, function, *arguments, smooth=True, raises=None, refused=False, tolerance=0):
+    def __init__(self, function, *arguments, smooth=True, raises=None, untraced=False, tolerance=0):
         self.function, self.arguments = function, arguments
-        self.smooth, self.raises, self.refused, self.tolerance = smooth, raises, refused, tolerance
+        self.smooth, self.raises, self.untraced, self.tolerance = (
+            smooth,
+            raises,
+            untraced,
+            tolerance,
+        )
         frame = sys._getframe(1)
         name = getattr(function, "__name__", "<").replace("<lambda>", "")
         self.name = f"{Path(frame.f_code.co_filename).stem}:{frame.f_lineno}:{name}".rstrip(":<")

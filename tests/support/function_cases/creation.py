@@ -119,11 +119,11 @@ CASES = [
         np.int64(5),
     ),
     Case(lambda a, h: (np.arange(a), np.arange(0, a, h), np.arange(h, a, 0.75)), 2.5, 0.4),
-    Case(np.arange, np.float64(3), refused=True),
+    Case(np.arange, np.float64(3), untraced=True),
     Case(
         lambda x: (as_strided(x, (3, 2), x.strides * 2), as_strided(x[::2], (2, 2), (16, 16))),
         real(6),
     ),
     Case(doubled_diagonal, real(3, 3)),
-    Case(lambda x: as_strided(x[:2], (3,), x.strides), real(4), refused=True),
+    Case(lambda x: as_strided(x[:2], (3,), x.strides), real(4), untraced=True),
 ]

@@ -48,7 +48,7 @@ CASES = [
     Case(lambda a: la.cholesky(a)[1], NAN[:2, :2], smooth=False),
     Case(lambda a: (la.qr(a), la.qr(a.T, "r")), complex_(3, 2)),
     Case(lambda a: la.qr(a, mode="complete"), real(2, 3, 2)),
-    Case(lambda a: la.qr(a, "raw"), real(2, 2), refused=True),
+    Case(lambda a: la.qr(a, "raw"), real(2, 2), untraced=True),
     Case(lambda a: la.eigh(a, "U"), dominant(complex_(3, 3))),
     Case(lambda a: (la.eigh(a).eigenvectors, la.eigvalsh(a, "u")), dominant(real(2, 3, 3))),
     Case(la.eigvalsh, NAN, raises=LinAlgError),

@@ -55,7 +55,7 @@ CASES = [
         np.array([1, 1j]),
         smooth=False,
     ),
-    Case(np.real_if_close, complex_(2), refused=True),
+    Case(np.real_if_close, complex_(2), untraced=True),
     Case(
         lambda x, y: (np.isclose(x, y), np.isclose(x, y, 0.5, 0.1, True), np.isclose(x[0], 0)),
         special(),

@@ -132,8 +132,8 @@ CASES = [
         real(3) + 2,
     ),
     Case(lambda p: (np.trim_zeros(p), np.poly1d(p)(p), np.trim_zeros(p * [1, 1, 0], "f")), real(3)),
-    Case(np.trim_zeros, np.array([1, 0]), refused=True),
-    Case(np.polymul, np.array([0.0, 1]), real(2), refused=True),
+    Case(np.trim_zeros, np.array([1, 0]), untraced=True),
+    Case(np.polymul, np.array([0.0, 1]), real(2), untraced=True),
     Case(
         lambda p: (np.polyder(p), np.polyder(p, 5), np.polyint(p), np.polyint(p, 2, [1, 2])),
         real(4),

@@ -184,8 +184,8 @@ CASES = [
         integers(6),
         real(6),
     ),
-    Case(np.bincount, integers(6), refused=True),
-    Case(lambda i: np.bincount(i, minlength=2), np.array([0, 2]), refused=True),
+    Case(np.bincount, integers(6), untraced=True),
+    Case(lambda i: np.bincount(i, minlength=2), np.array([0, 2]), untraced=True),
     Case(lambda i: np.bincount(i, minlength=2), np.array([0, -1]), raises=ValueError),
     Case(
         lambda x, w: (
@@ -207,7 +207,7 @@ CASES = [
     ),
     Case(lambda x: (np.histogram(x, 3), np.histogram(x, 3, (0, 1))), real(9, dtype="f")),
     Case(np.histogram, special(), raises=ValueError),
-    Case(lambda x: np.histogram(x, "auto"), real(5), refused=True),
+    Case(lambda x: np.histogram(x, "auto"), real(5), untraced=True),
     Case(
         lambda x, w: (
             np.histogram2d(x[0], x[1], (2, 3), weights=w),

@@ -67,7 +67,7 @@ CASES = [
     Case(lu_solves, dominant(complex_(4, 4))[[2, 0, 3, 1]], real(4)),
     Case(lambda a: (sl.lu(a), sl.lu(a, permute_l=True)), dominant(real(3, 3))[[1, 2, 0]]),
     Case(lambda a: [sl.qr(a), sl.qr(a, mode="economic"), sl.qr(a, mode="r")], real(3, 2)),
-    Case(lambda a: sl.qr(a, pivoting=True), real(3, 2), refused=True),
+    Case(lambda a: sl.qr(a, pivoting=True), real(3, 2), untraced=True),
     Case(lambda a: (sl.svd(a), sl.svdvals(a), sl.pinv(a, atol=1e-3)), dominant(real(2, 2))),
     Case(eigh, dominant(real(3, 3)), np.eye(3) + real(3, 3) / 9),
     Case(sl.eig, dominant(real(3, 3)) + [[0, 4, 0], [-4, 0, 0], [0, 0, 0]]),
@@ -80,7 +80,7 @@ CASES = [
     Case(lambda c, r: (sl.toeplitz(c, r), sl.toeplitz(c), sl.circulant(c)), complex_(3), real(2)),
     Case(lambda c, r: (sl.hankel(c, r), sl.hankel(c)), real(3), real(4)),
     Case(lambda a: (sl.polar(a), sl.khatri_rao(a, a)), dominant(real(2, 2))),
-    Case(sl.sqrtm, dominant(real(2, 2)), refused=True),
-    Case(sl.logm, dominant(real(2, 2)), refused=True),
+    Case(sl.sqrtm, dominant(real(2, 2)), untraced=True),
+    Case(sl.logm, dominant(real(2, 2)), untraced=True),
     Case(dtypes, np.array([[2, 1], [1, 3]], np.int8), tolerance=1e-6),
 ]

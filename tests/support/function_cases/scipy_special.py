@@ -26,7 +26,7 @@ CASES = [
     Case(lambda x: (sp.multigammaln(x, 3), sp.factorial(x), sp.comb(x + 3, 2)), positive(2) + 1),
     Case(each_of("j0 j1"), np.array([-30, -3, 0, 0.5, 24.9, 25.1, 200])),
     Case(lambda x: (sp.iv([[0], [-2], [12]], x), sp.ive(3, x)), np.array([-2, 0.3, 5, 9])),
-    Case(lambda x: sp.iv(0.5, x), positive(2), refused=True),
+    Case(lambda x: sp.iv(0.5, x), positive(2), untraced=True),
     Case(lambda x: (sp.gammainc([0.5, 1, 30], x), sp.gammaincc(2, x)), np.array([0.4, 3, 28])),
     Case(lambda x: each_of("chdtr chdtrc pdtr pdtrc")(3, x), np.array([0.4, 3, 28])),
     Case(sp.poch, np.array([-2.5, 0.7, 3, 1e6]), np.array([0.8, 0.5, 2, 0.5])),
@@ -49,5 +49,5 @@ CASES = [
     Case(each_of("xlogy xlog1py rel_entr kl_div gammainc gammaincc"), *PAIRS, smooth=False),
     Case(each_of("erf gammaln expit i0 log_ndtr"), positive(3, dtype=np.float32), smooth=False),
     Case(lambda n, k: (sp.comb(n, k), sp.factorial(k), sp.erf(n)), np.int64(5), np.arange(-1, 8)),
-    Case(sp.erf, complex_(2), refused=True),
+    Case(sp.erf, complex_(2), untraced=True),
 ]

@@ -37,7 +37,7 @@ CASES = [
     Case(lambda x, s: stats.chi2.cdf(x, 3, scale=s), positive(2), 2.0),
     Case(censored_likelihood, np.array([0.1, 0.9, -1]), real(3), 0.7),
     Case(lambda x, s: x * stats.norm(0, s).std(), real(2), 2.0, smooth=False),
-    Case(lambda x: stats.t.cdf(x, 3), real(2), refused=True),
+    Case(lambda x: stats.t.cdf(x, 3), real(2), untraced=True),
     Case(cloud, real(2, 1, 3), real(3), dominant(real(3, 3))),
     Case(lambda x: (CLOUD.logpdf(x), CLOUD.pdf(x), stats.multivariate_normal.pdf(x)), real(2)),
     Case(cloud, real(1, 2), real(2), -np.eye(2), raises=ValueError),

@@ -239,7 +239,7 @@ CASES = [
         lambda x: (np.repeat(x, 2), x.repeat([2, 0, 1], 1), x.repeat(1, 0), np.repeat(x[0, 0], 3)),
         real(2, 3),
     ),
-    Case(np.repeat, real(2), np.array([1, 2]), refused=True),
+    Case(np.repeat, real(2), np.array([1, 2]), untraced=True),
     Case(
         lambda x, i: (
             np.delete(x, 1),
@@ -361,7 +361,7 @@ CASES = [
         smooth=False,
     ),
     Case(write_through(lambda x: x.view(complex)), real(6)),
-    Case(lambda x: x.view("B"), real(2), refused=True),
+    Case(lambda x: x.view("B"), real(2), untraced=True),
     Case(write_flat, real(2, 3), np.array([0, 4])),
     Case(set_flat, real(2, 3), real(4)),
     Case(
@@ -394,8 +394,8 @@ CASES = [
     ),
     Case(lambda x, a: (np.r_[0:a:0.2, x], np.c_[x, x]), real(2), 0.5, smooth=False),
     Case(ownership, real(2, 3)),
-    Case(lambda x: x.base, real(2), refused=True),
-    Case(np.shares_memory, real(2), real(2), refused=True),
+    Case(lambda x: x.base, real(2), untraced=True),
+    Case(np.shares_memory, real(2), real(2), untraced=True),
     Case(
         lambda x, i: (
             str(np.result_type(x, i, 1.0)),

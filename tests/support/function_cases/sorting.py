@@ -58,6 +58,6 @@ CASES = [
         np.arange(30),
         integers(20, high=25),
     ),
-    Case(np.unique, integers(4), refused=True),
+    Case(np.unique, integers(4), untraced=True),
     Case(lambda x: x[np.unique(np.zeros_like(x, int))], real(3)),
 ]

@@ -145,7 +145,7 @@ CASES = [
         np.array([1, 3, 3, 6]),
     ),
     Case(np.add.reduceat, real(4), np.array([0, 4]), raises=IndexError),
-    Case(np.add.reduceat, real(4), np.array([2, 0]), refused=True),
+    Case(np.add.reduceat, real(4), np.array([2, 0]), untraced=True),
     *(
         Case(functools.partial(at, f), real(4), REPEATS, real(6))
         for f in (np.add, np.subtract, np.multiply, np.maximum, np.minimum)

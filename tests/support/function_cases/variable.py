@@ -12,5 +12,5 @@ CASES = [
     Case(lambda x, m: x.compress(m).sum(), real(2, 3), booleans(6)),
     Case(lambda x, m: x[np.ix_(m, [2, 0])].sum(axis=0), real(5, 3), booleans(5)),
     Case(lambda x, i: x[np.ix_(i, i)], real(4, 4), integers(2)),
-    Case(np.nonzero, booleans(4), refused=True),
+    Case(np.nonzero, booleans(4), untraced=True),
 ]

@@ -6,6 +6,7 @@ from zymase.ir import ops
 from zymase.ir.builder import build
 from zymase.ir.ops.custom import CustomJvp, CustomVjp, Final, Root
 from zymase.ir.ops.host import Callback, raise_unless_zero
+from zymase.ir.ops.random import Draw
 
 sin, cos, T = ops.Sin(), ops.Cos(), tensor(3)
 primal = build(lambda x, c: [sin(x) * c], [T, T])
@@ -26,7 +27,15 @@ def called_back(x):
     return Callback(lambda data: [np.cumsum(data)], (T,)).emit(ops.constant(True), x)
 
 
+def drawn(words, x):
+    def step(state, scale):
+        return state + np.uint64(1), scale * (state[0] % 7)
+
+    return Draw(step, T, "steps").emit(words, x)[:2]
+
+
 SAMPLES = [
+    Sample("draw", drawn, np.array([3, 5], np.uint64), real(3), smooth=False),
     Sample("custom-jvp", CustomJvp(1, primal, jvp).emit, real(3), real(3)),
     Sample("custom-vjp", CustomVjp(1, primal, fwd, bwd, True).emit, real(3), real(3)),
     Sample("final", Final(1, primal, "no rule").emit, real(3), real(3), smooth=False),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -27,7 +27,7 @@ from zymase.tracer.arrays.ragged.extents import (
 from zymase.tracer.arrays.registry import Use
 from zymase.tracer.state import speculation
 from zymase.tracer.state.lessons import here
-from zymase.tracer.state.trace import is_visible, leak
+from zymase.tracer.state.trace import current_trace, is_visible, leak
 from zymase.tracer.user_code import signature_of
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -82,12 +82,24 @@ class RaggedArray(ArrayBase):
         limits = [x.binding for extent in self.extents if extent for x in extent.operands]
         return max([self.padded.binding(), *limits])
 
-    def packed(self) -> RaggedArray:
-        """A copy whose elements lie in the first lanes of each axis."""
-        value, extents = self.value, [e and Run(e.size, e.length) for e in self.extents]
-        for axis, (old, new) in enumerate(zip(self.extents, extents, strict=True)):
-            value = moved(value, axis, old, new) if old and new else value
-        return RaggedArray(TracedArray(value), tuple(extents))
+    def packed(self, capacities: Sequence[int | None] | None = None) -> RaggedArray:
+        """A view whose elements lie in the first of so many lanes. None leaves an axis as it is.
+
+        By default each variable axis keeps its number of lanes.
+        """
+        view, extents = self.padded, list(self.extents)
+        for axis, capacity in enumerate(
+            capacities or [e.size if e else None for e in self.extents]
+        ):
+            if capacity is not None:
+                source = self.extent(axis)
+                extents[axis] = target = Run(capacity, source.length)
+                if source != target:
+                    shape = (*view.shape[:axis], capacity, *view.shape[axis + 1 :])
+                    view = view.viewed(
+                        _Moved(axis, source, target), view.type.with_shape(shape), None
+                    )
+        return RaggedArray(view, tuple(extents))
 
     def with_static_shape(self) -> TracedArray:
         """The ordinary view of the same elements. The trace is specialised on its shape."""
@@ -128,6 +140,26 @@ class RaggedArray(ArrayBase):
         pairs = zip(self.extents, self.padded.shape, strict=True)
         lengths = ", ".join(f"at most {n}" if extent else str(n) for extent, n in pairs)
         return f"TracedArray({self.dtype}[{lengths}])"
+
+
+@dataclass(frozen=True)
+class _Moved(views.Step):
+    """The same elements in other lanes."""
+
+    axis: int
+    source: Extent
+    target: Run
+
+    @property
+    def operands(self) -> list[Value]:
+        return self.source.operands
+
+    def read(self, base: Value) -> Value:
+        return moved(base, self.axis, self.source, self.target)
+
+    def write(self, base: Value, new: Value) -> Value:
+        live = ops.broadcast(self.source.live(), base.shape, [self.axis])
+        return ops.select(live, moved(new, self.axis, self.target, self.source), base)
 
 
 @dataclass(frozen=True)
@@ -172,6 +204,8 @@ def _fixed(x: TracedArray, axis: int, extent: Extent) -> TracedArray:
         or speculation.is_blamed(window)
     ):
         length = int(conversion.known_value(extent.length, "the length of an array"))
+        met = current_trace().lessons.outcomes.setdefault(here("length"), [])
+        met += {length}.difference(met)
         if not isinstance(extent, Run) or extent.step.constant is None:
             shape = (*x.shape[:axis], length, *x.shape[axis + 1 :])
             return x.viewed(

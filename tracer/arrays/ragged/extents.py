@@ -78,7 +78,7 @@ class Run:
 
     def ranks(self, lanes: Value) -> Value:
         """The number of the element in each of these lanes."""
-        offset = lanes - ops.broadcast_to(self.first, lanes.shape)
+        offset = lanes if self.first is ZERO else lanes - ops.broadcast_to(self.first, lanes.shape)
         return offset if self.step is ONE else offset / ops.broadcast_to(self.step, lanes.shape)
 
     def lanes(self, ranks: Value) -> Value:
@@ -124,6 +124,8 @@ class Masked:
     def lanes(self, ranks: Value) -> Value:
         every = ops.iota([self.size])
         places = ops.reshape(ops.select(self.mask, self.ranks(every), -1), (self.size, 1))
+        if ranks is ops.iota([ranks.size]):
+            return ops.ScatterSet()(ops.zeros(ranks.type), every, places)
         return ops.take(ops.ScatterSet()(ops.zeros(every.type), every, places), ranks)
 
     def mirrored(self) -> Masked:

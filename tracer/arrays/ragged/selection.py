@@ -16,6 +16,7 @@ from zymase.tracer.arrays.constants import is_weak
 from zymase.tracer.arrays.ragged import chunks
 from zymase.tracer.arrays.ragged.alignment import ASSIGNMENT, Mismatch, aligned, fitted
 from zymase.tracer.arrays.ragged.array import RaggedArray, handles, lifted, ragged
+from zymase.tracer.arrays.ragged.capacity import compacted
 from zymase.tracer.arrays.ragged.extents import (
     Extent,
     Extents,
@@ -28,7 +29,7 @@ from zymase.tracer.arrays.ragged.extents import (
     without,
 )
 from zymase.tracer.arrays.ragged.slices import sliced
-from zymase.tracer.state.bounds import bounds
+from zymase.tracer.state.bounds import bounds, declare
 
 _INDICES = Mismatch(
     IndexError, "shape mismatch: indexing arrays could not be broadcast with lengths {} and {}"
@@ -202,7 +203,10 @@ def get_item(x: Any, key: Any) -> Any:
     selection, extents, is_copy = pick(x, key)
     if selection.points is None and not selection.is_element and not is_copy:
         return ragged(selection.view, extents)
-    return ragged(selection.read(), extents)
+    found = ragged(selection.read(), extents)
+    if type(found) is RaggedArray and (smaller := compacted(found)) is not found:
+        return ragged(smaller.value, smaller.extents)
+    return found
 
 
 def set_item(x: Any, key: Any, new: Any) -> None:
@@ -244,8 +248,13 @@ def nonzero(a: Any) -> tuple[Any, ...]:
     if not x.ndim:
         raise ValueError("Calling nonzero on 0d arrays is not allowed.")
     mask = ragged(x.padded if x.dtype == bool else x.padded != 0, x.extents)
-    found = []
-    for axis, extent in enumerate(x.extents):
-        lanes = ops.iota(x.padded.shape, axis)
-        found.append(ragged(extent.ranks(lanes) if extent else lanes, x.extents)[mask])
-    return tuple(found)
+    places = lifted(ragged(ops.reshape(ops.iota([x.padded.size]), x.padded.shape), x.extents)[mask])
+    found, rest = list[Any](), places.value
+    for size, extent in zip(x.padded.shape[::-1], x.extents[::-1], strict=True):
+        lanes = rest
+        if len(found) < x.ndim - 1:
+            rest = lanes / max(size, 1)
+            lanes -= rest * size
+        declare(lanes, 0, max(size - 1, 0))
+        found.append(ragged(extent.ranks(lanes) if extent else lanes, places.extents))
+    return tuple(found[::-1])

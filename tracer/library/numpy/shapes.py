@@ -103,7 +103,7 @@ def reshape(a: Any, shape: Any, order: str = "C", *, copy: bool | None = None) -
 def _maybe_view(x: TracedArray, shape: Shape) -> TracedArray:
     """A reshaped copy that NumPy might have made a view. A write that could tell is refused."""
     copy = TracedArray(ops.reshape(x.value, shape))
-    aliases.link(copy, aliases.whole(x), None)
+    aliases.link(copy, x.storage.whole(), None)
     return copy
 
 

@@ -21,13 +21,6 @@ def is_array(x: Any) -> bool:
     return isinstance(x, TracedArray) and x.kind is Kind.ARRAY
 
 
-def whole(x: TracedArray) -> TracedArray:
-    """All of the storage that `x` is a view of."""
-    base = TracedArray(x.storage.held)
-    base.storage = x.storage
-    return base
-
-
 def storages(x: Any) -> set[Storage]:
     """All that `x` may share memory with."""
     return (

@@ -41,7 +41,7 @@ class Appended:
                 )
         self.arrays = [leaf for leaf in varying if aliases.is_array(leaf)]
         self.older = {
-            id(leaf): [x for x, _ in aliases.sources(leaf) if joiner.is_outer(aliases.whole(x))]
+            id(leaf): [x for x, _ in aliases.sources(leaf) if joiner.is_outer(x.storage.whole())]
             + identities.recurring(leaf)
             for leaf in self.arrays
         }
@@ -76,7 +76,7 @@ class Appended:
         """The rows are copies, so a write that could show the difference is refused."""
         base, group = TracedArray(stack), self.group.get(id(leaf), [])
         for other in (*self.older.get(id(leaf), ()), *group):
-            aliases.link(base, TracedArray(stack) if other is None else aliases.whole(other), None)
+            aliases.link(base, TracedArray(stack) if other is None else other.storage.whole(), None)
         base.storage.site = site
         group.append(base)
         return _rows(base, conversion.asarray(leaf))

@@ -7,7 +7,7 @@ yields or the loop carries. Forms widen until they cover every path.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -17,16 +17,19 @@ from zymase.tracer.arrays import conversion, doubts
 from zymase.tracer.arrays.array import Kind, TracedArray
 from zymase.tracer.arrays.doubts import Doubt
 from zymase.tracer.arrays.layout import Strides
+from zymase.tracer.arrays.ragged.array import RaggedArray, lifted
+from zymase.tracer.arrays.ragged.capacity import require_room
+from zymase.tracer.arrays.ragged.extents import Run
 from zymase.tracer.arrays.ufuncs import result_type
 from zymase.tracer.objects import tree
 from zymase.tracer.objects.containers import Container, container_of
 from zymase.tracer.objects.places import UNSET
 from zymase.tracer.python.text import Label
-from zymase.tracer.state.bounds import bounds
+from zymase.tracer.state.bounds import bounds, declare
 from zymase.tracer.state.checks import check
 from zymase.tracer.state.guards import same
 from zymase.tracer.state.lessons import Site, suspect
-from zymase.tracer.state.trace import REPEATED, Region, current_region
+from zymase.tracer.state.trace import REPEATED, Region, current_region, current_trace
 from zymase.tracer.user_code import refusal
 
 DEAD: Any = object()
@@ -115,6 +118,41 @@ class Text(Tensor):
         return ops.row(numbers, conversion.value_of(x.number))
 
 
+@dataclass(frozen=True)
+class Length(Tensor):
+    """That of an axis of a `Ragged`."""
+
+    capacity: int = 0
+    site: Site | None = None
+
+    def holding(self, value: Value) -> TracedArray:
+        return super().holding(declare(value, 0, self.capacity))
+
+    def value_of(self, x: Any) -> Value:
+        length = super().value_of(x)
+        if self.site is not None:
+            require_room(length, self.capacity, self.site, _GROWTH)
+        return length
+
+
+@dataclass(frozen=True)
+class Ragged:
+    """An array whose length differs between paths. Its elements lie at the front of `padded`."""
+
+    padded: Tensor
+    lengths: tuple[Length | None, ...]
+    views: dict[int, tuple[Any, TracedArray]] = field(default_factory=dict, compare=False)
+    """By identity, each array in this form. Aliases are followed by the identity of these."""
+
+    def view_of(self, x: Any) -> TracedArray:
+        if id(x) not in self.views:
+            self.views[id(x)] = (
+                x,
+                lifted(x).packed([n.capacity if n else None for n in self.lengths]).padded,
+            )
+        return self.views[id(x)][1]
+
+
 @dataclass(frozen=True, eq=False)
 class Node:
     how: Container
@@ -133,10 +171,12 @@ class Broken(NamedTuple):
     """Those of the merges that have led to it."""
 
 
-Form: TypeAlias = Same | Tensor | Node | Optional | Broken
+Form: TypeAlias = Same | Tensor | Ragged | Node | Optional | Broken
 NOTHING = Same(DEAD)
 FLAG = Tensor(PREDICATE, Kind.WEAK)
 _MOST_STRINGS = 32
+_FIRST_CAPACITY, _GROWTH = 64, 4
+"""The room for an array that a loop makes longer, and by how much that grows if it runs out."""
 
 
 def _is_numeric(x: Any) -> bool:
@@ -150,6 +190,8 @@ def _described(form: Form) -> str:
         return repr(form.options[0])[:40]
     if isinstance(form, Tensor):
         return f"{form.type.dtype} of shape {form.type.shape}"
+    if isinstance(form, Ragged):
+        return f"{form.padded.type.dtype} of a run-time shape with {len(form.lengths)} axes"
     if isinstance(form, Node):
         return f"a {form.how.cls.__name__} of {len(form.parts)}"
     return repr(form.value)[:40] if isinstance(form, Same) else "unset"
@@ -159,16 +201,21 @@ class Joiner:
     """Widens forms to take in the values that `regions` end with.
 
     A loop's scalar may grow into an array if it `stretches`. An `exact` joiner widens only Python
-    numbers, for a loop that could rather make its first trip on its own.
+    numbers, for a loop that could rather make its first trip on its own. Unless it `resizes`, two
+    fixed shapes do not make a variable one, since unrolling or deciding would keep them fixed.
     """
 
-    def __init__(self, *regions: Region, stretches: bool = False, exact: bool = False) -> None:
+    def __init__(
+        self, *regions: Region, stretches: bool = False, exact: bool = False, resizes: bool = True
+    ) -> None:
         self._regions = regions
         self._stretches, self._exact = stretches, exact
         outer = [x for region in regions[:1] for x in region.lineage()]
         self._is_final = bool(outer) and not any(x.purpose in REPEATED for x in outer)
         self._is_final &= all(x.trace.occasion.evaluator is not None for x in regions)
         """Whether deciding the branch would take just one guard."""
+        self._may_guard = bool(regions) and regions[0].trace.occasion.evaluator is not None
+        self._resizes = resizes and self._may_guard and not self._is_final
         self.site = regions[0].site if regions else None
 
     def is_outer(self, x: Any) -> bool:
@@ -189,6 +236,14 @@ class Joiner:
             return x.problem or Optional(self.widen(NOTHING, x.value))
         if type(x) in (str, Label):
             return Text(COUNTER, Kind.WEAK, options=x.options if type(x) is Label else (x,))
+        if type(x) is RaggedArray:
+            padded = Tensor(x.padded.type, Kind.ARRAY, writeable=x.padded.writeable)
+            return Ragged(
+                padded,
+                tuple(
+                    Length(COUNTER, Kind.WEAK, capacity=e.size) if e else None for e in x.extents
+                ),
+            )
         if _is_numeric(x):
             array = conversion.asarray(x)
             found = doubts.doubt(array)
@@ -245,9 +300,38 @@ class Joiner:
             joined = self._tensor(form, other, grows)
             if joined is not None:
                 return form if joined == form else joined
+        if resized := self._ragged(form, other):
+            return form if resized == form else resized
         if isinstance(form, Broken) or isinstance(other, Broken):
             return form if isinstance(form, Broken) else other
         return Broken(f"is either {_described(form)} or {_described(other)}", (self.site,))
+
+    def _ragged(self, a: Form, b: Form) -> Ragged | None:
+        if not (self._resizes or Ragged in (type(a), type(b))):
+            return None
+        first, second = _as_ragged(a), _as_ragged(b)
+        if not (first and second) or len(first.lengths) != len(second.lengths):
+            return None
+        lengths: list[Length | None] = []
+        shapes = first.padded.type.shape, second.padded.type.shape
+        for old, new, size, other in zip(first.lengths, second.lengths, *shapes, strict=True):
+            if old and (old.site or other <= size):
+                lengths.append(old)
+            elif old and self._stretches and self.site:  # It grows on each trip.
+                if not self._may_guard:
+                    return None
+                room = max(current_trace().lessons.capacities.get(self.site, _FIRST_CAPACITY), size)
+                lengths.append(replace(old, capacity=room, site=self.site))
+            elif old or new or size != other:
+                lengths.append(Length(COUNTER, Kind.WEAK, capacity=max(size, other)))
+            else:
+                lengths.append(None)
+        shape = [n.capacity if n else size for n, size in zip(lengths, shapes[0], strict=True)]
+        one, two = (
+            replace(x.padded, type=x.padded.type.with_shape(shape)) for x in (first, second)
+        )
+        padded = self._tensor(one, two, grows=False) if any(lengths) else None
+        return Ragged(padded, tuple(lengths)) if padded else None
 
     def _tensor(self, a: Tensor, b: Tensor, grows: bool) -> Tensor | None:
         if a.type.shape != b.type.shape and not (grows and a.kind is not Kind.ARRAY):
@@ -273,6 +357,12 @@ class Joiner:
             _other_form(a, b, dtype) if kind is Kind.SCALAR else None,
             dtype.kind in "iu" and (a.is_long or b.is_long),
         )
+
+
+def _as_ragged(form: Form) -> Ragged | None:
+    if type(form) is Tensor and form.kind is Kind.ARRAY and not form.was:
+        return Ragged(replace(form, layout=None), (None,) * form.type.ndim)
+    return form if type(form) is Ragged else None
 
 
 def _other_form(a: Tensor, b: Tensor, dtype: DType) -> Tensor | None:
@@ -332,6 +422,11 @@ def parts_of(form: Form, x: Any) -> Iterator[tuple[Tensor | Node, Any]]:
         if form.was or form.other:
             yield from _doubt_parts(form, x)
         yield form, conversion.asarray(x) if type(x) is np.ndarray else x
+    elif isinstance(form, Ragged):
+        for axis, length in enumerate(form.lengths):
+            if length:
+                yield length, DEAD if x is DEAD else x.shape[axis]
+        yield form.padded, DEAD if x is DEAD else form.view_of(x)
     elif isinstance(form, Optional):
         yield FLAG, x.holds if type(x) is Undefined else x is not UNSET and x is not DEAD
         yield from parts_of(form.inner, _present(x))
@@ -364,6 +459,11 @@ def assemble(form: Form, arrays: Iterator[TracedArray], name: str, site: Site | 
             array, kind = next(arrays), form.was or (form.other or form).kind
             region.trace.doubts[array.storage.held] = Doubt(flag, kind, exact, site)
             return array
+        case Ragged():
+            extents = tuple(
+                Run(n.capacity, next(arrays).value) if n else None for n in form.lengths
+            )
+            return RaggedArray(assemble(form.padded, arrays, name, site), extents)
         case Optional():
             holds = next(arrays)
             maybe = Undefined(name, assemble(form.inner, arrays, name, site), holds)

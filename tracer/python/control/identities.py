@@ -82,7 +82,7 @@ class Identities:
         """Treat a view that cannot be named after the loop as possibly any part of its storage."""
         x = source.array
         if x.steps and (x.storage in self._slot_of or not joiner.is_outer(x)):
-            return aliases.Source(aliases.whole(x), None)
+            return aliases.Source(x.storage.whole(), None)
         return source
 
     def _tag_of(self, x: Any) -> int:

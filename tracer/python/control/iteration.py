@@ -229,5 +229,5 @@ def _picked(column: Sequence[Any], index: TracedArray, site: Site) -> Any:
     picked = TracedArray(row.value, model.kind)
     picked.writeable, picked.storage.site = None, site
     for array in {x.storage: x for x in column if aliases.is_array(x)}.values():
-        aliases.link(picked, aliases.whole(array), None)
+        aliases.link(picked, array.storage.whole(), None)
     return picked

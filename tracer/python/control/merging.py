@@ -151,8 +151,8 @@ class _Merge:
                 array, condition = source
                 if self.joiner.is_outer(array):
                     found.append(_Link(n, array, condition))
-                elif self.joiner.is_outer(aliases.whole(array)):
-                    found.append(_Link(n, aliases.whole(array), None))
+                elif self.joiner.is_outer(array.storage.whole()):
+                    found.append(_Link(n, array.storage.whole(), None))
                 else:
                     for earlier, other in holders.setdefault(array.storage, []):
                         alike = other.array.steps == array.steps

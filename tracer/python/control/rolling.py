@@ -49,6 +49,10 @@ _RATHER_PYTHON = 1000
 """A loop over constants alone runs in Python, unless it has more trips than this."""
 
 
+_RATHER_FIXED = 64
+"""A loop that changes an array's shape is unrolled, unless it has more trips than this."""
+
+
 class RatherPython(Exception):
     """The loop could be rolled, but running it in Python is as quick, or more exact."""
 
@@ -227,7 +231,9 @@ class RolledLoop:
             reads = {storage: storage.reads for x in entries for storage in aliases.storages(x)}
             self._run_trip(region, trip, given, placeholders, tags)
             read = [storage for storage, count in reads.items() if storage.reads != count]
-            joiner = Joiner(region, stretches=True, exact=self._optional and self._surely_runs)
+            exact = self._optional and self._surely_runs
+            is_short = self._optional and (self._trips or 0) <= _RATHER_FIXED
+            joiner = Joiner(region, stretches=True, exact=exact, resizes=not is_short)
             if self._has_guessed_wrong(joiner) or self._widen(joiner, region, given):
                 if [form for form, _ in self._leaves()] != [form for form, _ in leaves]:
                     self._aliasing = None
