@@ -13,15 +13,37 @@ from support.plain_numpy import assert_same, finite_differences, raises_at
 
 def common(r, a):
     return [
-        r.random(), r.random(3), r.normal(a, 2, (2, 2)), r.standard_normal(), r.uniform(a, 5),
-        r.exponential(a, 3), r.gamma(a, 2), r.gamma(a + 2, size=2), r.beta(a, 2), r.poisson(a * 30, 2),
-        r.binomial(20, a / 2), r.lognormal(a), r.laplace(a, 2), r.logistic(a), r.gumbel(a),
-        r.rayleigh(a), r.weibull(a), r.chisquare(a + 1), r.standard_t(a + 2), r.geometric(a / 2),
-        r.dirichlet(np.ones(3) * a), r.multinomial(7, [a / 2, 1 - a / 2]), r.vonmises(0, a),
-        r.choice(5), r.choice(np.arange(6) * a, 3, replace=False), r.choice(2, 4, p=[a / 2, 1 - a / 2]),
-        r.permutation(5), r.permutation(np.arange(4) * a), r.triangular(0, a, 2),
+        r.random(),
+        r.random(3),
+        r.normal(a, 2, (2, 2)),
+        r.standard_normal(),
+        r.uniform(a, 5),
+        r.exponential(a, 3),
+        r.gamma(a, 2),
+        r.gamma(a + 2, size=2),
+        r.beta(a, 2),
+        r.poisson(a * 30, 2),
+        r.binomial(20, a / 2),
+        r.lognormal(a),
+        r.laplace(a, 2),
+        r.logistic(a),
+        r.gumbel(a),
+        r.rayleigh(a),
+        r.weibull(a),
+        r.chisquare(a + 1),
+        r.standard_t(a + 2),
+        r.geometric(a / 2),
+        r.dirichlet(np.ones(3) * a),
+        r.multinomial(7, [a / 2, 1 - a / 2]),
+        r.vonmises(0, a),
+        r.choice(5),
+        r.choice(np.arange(6) * a, 3, replace=False),
+        r.choice(2, 4, p=[a / 2, 1 - a / 2]),
+        r.permutation(5),
+        r.permutation(np.arange(4) * a),
+        r.triangular(0, a, 2),
         r.multivariate_normal(np.ones(2) * a, [[2, 0.5], [0.5, 1]], 2),
-    ]  # fmt: skip
+    ]
 
 
 def of_generator(r, a):
@@ -39,10 +61,21 @@ def of_python(r, a):
     items = [a, 2 * a, 3 * a]
     r.shuffle(items)
     return [
-        r.random(), r.uniform(a, 3), r.gauss(a, 2), r.gauss(0, 1), r.gauss(0, a), r.normalvariate(a, 1),
-        r.expovariate(a), r.randint(1, 6), r.randrange(100), r.choice([a, 2 * a]), items,
-        r.betavariate(a, 2), r.sample(range(9), 3), r.choices([1.0, 2.0], [a, 1], k=3),
-    ]  # fmt: skip
+        r.random(),
+        r.uniform(a, 3),
+        r.gauss(a, 2),
+        r.gauss(0, 1),
+        r.gauss(0, a),
+        r.normalvariate(a, 1),
+        r.expovariate(a),
+        r.randint(1, 6),
+        r.randrange(100),
+        r.choice([a, 2 * a]),
+        items,
+        r.betavariate(a, 2),
+        r.sample(range(9), 3),
+        r.choices([1.0, 2.0], [a, 1], k=3),
+    ]
 
 
 def from_bits(bits):

@@ -63,7 +63,7 @@ def raises_at(error, source, function, *arguments):
 
 
 def like_numpy_with_slope(function, *points, tolerance=1e-5):
-    """At each point, twice over, the value is NumPy's and the gradient that of finite differences."""
+    """At each point the value is NumPy's, and the gradient that of finite differences."""
     compiled = like_numpy(function, *((x,) for x in points * 2))
 
     def total(x):

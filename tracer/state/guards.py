@@ -246,7 +246,7 @@ class Guards:
             self._watch_holdings(value, place)
 
     def _watch_holdings(self, holder: Any, what: Place) -> None:
-        if isinstance(holder, MUTABLE_COLLECTIONS):
+        if issubclass(type(holder), MUTABLE_COLLECTIONS):
             self.holders[id(holder)] = what
             items = [
                 UNSET if _is_array(x) or id(x) in self._stand_ins else x

@@ -127,6 +127,11 @@ def by_sampler(
             ops.ReduceAnd, is_valid(*(ops.broadcast_to(x, common) for x in parameters))
         )
     slowly = functools.partial(_checked, slow, words, spread)
+    if valid.constant is None and dtype is int and any(x.type.inexact for x in spread):
+        # Inside a branch that gives only integers, no derivative would come upon the op.
+        safe = (ops.select(valid, x, 1) for x in spread)
+        drawn = [*quick.emit(words, *safe)[:2], ops.zeros(TICKET)]
+        return _finish(state, ops.branch(valid, drawn.copy, slowly), kind)
     if valid.constant is None:
         return _finish(state, ops.branch(valid, quickly, slowly), kind)
     return _finish(state, (quickly() if valid.constant else slowly()), kind)

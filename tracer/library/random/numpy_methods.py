@@ -79,7 +79,7 @@ def _are_integers(*numbers: Any) -> bool:
 
 
 def _integers(
-    source: Any, low: Any, high: Any = None, size: Any = None, endpoint: bool = False
+    source: Any, low: Any, high: Any = None, size: Any = None, *, endpoint: bool = False
 ) -> Any:
     low, high = (0, low) if high is None else (low, high)
     if not _are_integers(low, high):

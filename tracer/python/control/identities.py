@@ -141,7 +141,10 @@ class Identities:
     @property
     def can_link(self) -> bool:
         """Whether the tags tell all there is to know about what shares memory."""
-        has_views = any(x.steps for n in self._used for x in self._older[n])
+        arrays = list(filter(aliases.is_array, self._entries))
+        entries = {id(x) for a in arrays for x in (a, *(each.array for each in a.storage.aliases))}
+        older = (x for n in self._used for x in self._older[n])
+        has_views = any(x.steps and id(x) not in entries for x in older)
         return not has_views and not any(map(self._is_vague, self._used))
 
     def link(self, placeholders: Sequence[TracedArray], state: Values) -> None:

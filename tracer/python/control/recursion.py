@@ -146,7 +146,13 @@ class _Recursion:
                 if isinstance(part, forms.Node) and part.how.mutable
             ]
             run = functools.partial(self._hooked, *bound.args, **bound.kwargs)
-            result = forms.read(*explored(lambda: [run()], [], ["the result"], self._site))
+            try:
+                result = forms.read(*explored(lambda: [run()], [], ["the result"], self._site))
+            except Unreached:
+                if not self._has_grown:
+                    raise
+                region.undo()
+                return None
             if any(each.is_stale() for each in snapshots):
                 raise refusal(f"{_OUTSIDE} changes an argument that differs between its calls")
             for change in region.changes():

@@ -15,6 +15,7 @@ from zymase.tracer.arrays.constants import supported
 from zymase.tracer.arrays.ragged.array import ragged
 from zymase.tracer.arrays.ragged.extents import ZERO, Run, at_most, larger, plus
 from zymase.tracer.arrays.registry import Use, register
+from zymase.tracer.arrays.ufuncs import result_type
 from zymase.tracer.state.bounds import bounds
 from zymase.tracer.state.checks import check
 
@@ -62,6 +63,21 @@ def _eye(function: Any, N: Any, *arguments: Any, **options: Any) -> Any:
         return NotImplemented
     shape = found[0] if function is np.eye else found[0][:1]
     return ragged(dispatch.call(function, (*shape, *rest), options), found[1])
+
+
+@register(Use.SIZED, np.linspace)
+def _linspace(
+    _: Any, start: Any, stop: Any = None, num: Any = 50, *rest: Any, **options: Any
+) -> Any:
+    endpoint = options.pop("endpoint", True)
+    if rest or options or stop is None or type(endpoint) is not bool or not _bounded([num]):
+        return NotImplemented
+    if np.ndim(start) or np.ndim(stop) or result_type(start, stop, 1.0) != np.float64:
+        return NotImplemented
+    positions, intervals = _arange(np.arange, num), num - endpoint
+    step = np.divide(np.subtract(stop, start, dtype=float), np.maximum(intervals, 1))
+    samples = positions * step + start
+    return np.where((positions == intervals) & (positions > 0), stop, samples)
 
 
 @register(Use.SIZED, np.arange)
