@@ -8,13 +8,14 @@ import statistics
 import sys
 import sysconfig
 import traceback
+from collections.abc import Iterable
 from types import FrameType, ModuleType, TracebackType
 from typing import Any, TypeVar
 
 import numpy as np
 
 from zymase.ir import Location, TraceError, ZymaseError
-from zymase.ir.source_lines import at_line
+from zymase.ir.source_lines import InPackage, at_line
 from zymase.tracer.private.cpython import frame_at
 
 E = TypeVar("E", bound=BaseException)
@@ -47,11 +48,31 @@ def _is_ours(frame: FrameType) -> bool:
 
 
 def user_location() -> Location | None:
-    """The innermost line of the user's that is running."""
+    """The innermost line that is running, of the user's or of a package that is traced."""
     frame: FrameType | None = frame_at(1)
     while frame is not None and _is_ours(frame):
         frame = frame.f_back
-    return frame and Location(frame.f_code.co_filename, frame.f_lineno)
+    if frame is None or not _is_in_package(frame):
+        return frame and Location(frame.f_code.co_filename, frame.f_lineno)
+    return _innermost(traceback.walk_stack(frame))
+
+
+def _is_in_package(frame: FrameType) -> bool:
+    return is_installed(frame.f_globals.get("__name__"))
+
+
+def _innermost(frames: Iterable[tuple[FrameType, int]]) -> Location | None:
+    """Of `frames`, from the inside out. A package's line also tells the user's that led to it."""
+    inner = None
+    for frame, line in frames:
+        if not _is_in_package(frame):
+            if inner is None:
+                return Location(frame.f_code.co_filename, line)
+            inner.caller = Location(frame.f_code.co_filename, line)
+            return inner
+        if inner is None and not _is_ours(frame):
+            inner = InPackage(frame.f_code.co_filename, line)
+    return inner and Location(*inner)
 
 
 def user_stack_level() -> int:
@@ -64,11 +85,11 @@ def user_stack_level() -> int:
 
 def raised_at(error: BaseException) -> Location | None:
     """The innermost line of the user's in the traceback, or the one that keeps recurring."""
-    frames = traceback.walk_tb(error.__traceback__)
+    frames = list(traceback.walk_tb(error.__traceback__))
     lines = [Location(frame.f_code.co_filename, n) for frame, n in frames if not _is_ours(frame)]
     if lines and isinstance(error, RecursionError):
         return statistics.mode(lines)
-    return lines[-1] if lines else None
+    return _innermost(reversed(frames))
 
 
 def raised_in(error: BaseException) -> Location | None:
@@ -100,8 +121,12 @@ def located(error: E, location: Location | None = None) -> E:
     return error
 
 
-def refusal(message: str) -> TraceError:
-    return located(TraceError(message))
+def refusal(message: str, subject: object = None) -> TraceError:
+    """`subject` is the value at fault. If it is among the arguments, its path is added."""
+    error = located(TraceError(message))
+    if subject is not None:
+        vars(error)["subject"] = subject
+    return error
 
 
 def for_user(error: Exception) -> Exception:
@@ -138,10 +163,15 @@ def public_name(function: Any) -> str:
 
 def called_by_library() -> bool:
     """Whether the innermost code that is not ours is a library's, and not the user's."""
-    frame: FrameType | None = frame_at(1)
-    while frame is not None and _is_zymase(frame):
+    return _is_ours(calling_frame())
+
+
+def calling_frame() -> FrameType:
+    """The innermost that is not ours."""
+    frame = frame_at(1)
+    while frame.f_back is not None and _is_zymase(frame):
         frame = frame.f_back
-    return frame is not None and _is_ours(frame)
+    return frame
 
 
 def signature_of(function: Any) -> inspect.Signature:

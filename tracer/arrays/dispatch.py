@@ -28,7 +28,7 @@ class Unsupported(TraceError):
 
 
 def unsupported(what: str, instead: str = "") -> Unsupported:
-    advice = instead or "Compute it outside the compiled function, or from supported functions"
+    advice = instead or "Run it by `zymase.callback(fn, result_like, *arguments)`"
     return located(Unsupported(f"{what} is not supported on traced values. {advice}"))
 
 

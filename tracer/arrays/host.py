@@ -221,7 +221,7 @@ def _moved_to_host(x: Any) -> HostObject:
             stand_in = call(lambda: copy.deepcopy(model), (), {})
         else:
             problem = f"a {type(x).__name__} that the function made cannot go to a routine here"
-            raise suspect(refusal(f"{problem}. Make it outside"), *speculation.enclosing())
+            raise suspect(refusal(f"{problem}. Make it outside", x), *speculation.enclosing())
         trace.hosted[id(x)] = stand_in, x
     return trace.hosted[id(x)][0]  # type: ignore[no-any-return]
 
@@ -246,6 +246,7 @@ class _Routine:
         key = self.site, self._boxes_more, self._catches, types
         self.met: list[Outline] = trace.lessons.outlines.setdefault(key, [])
         self.takes_lengths = any(x.ragged for x in lent)
+        self.reason = ""
         self.room: Room | None = None
         self.handles: list[int] = []
         """The leaves that stand for objects which the call may change."""
@@ -293,7 +294,7 @@ class _Routine:
             problem = (
                 f"{self._name} runs on the host, and has changed a variable or an object of which "
                 "it has only a copy. Return the new value, or keep it in a global"
-            )
+            ) + self.reason
             raise located(TraceError(problem), self._location)
         changed = {}
         for n, (x, old, how) in enumerate(zip(leaves, before, self._lent, strict=True)):
@@ -394,6 +395,7 @@ def call(
     )
     if within_autodiff() and any(x.type.inexact and x.constant is None for x in data):
         routine.handles = flat.handles
+    routine.reason = f"\n  It could not be traced because: {reason}" if reason else ""
     trace.channel.is_used = True
     skipped, error = rehearsal().catch_up(), None
     outline: Outline | None
@@ -401,7 +403,7 @@ def call(
         outline, error = _rehearsed(routine, flat, list(map(rehearsal().value, values)))
     else:
         outline = routine.met[-1] if routine.met else None
-    results = _emit(routine, _no_derivative(name, reason), outline, values)
+    results = _emit(routine, _no_derivative(name) + routine.reason, outline, values)
     if routine.room is None:
         problem = f"what {name} returns is not known, since this call does not get there"
         raise suspect(Unreached(refusal(problem)), skipped.site if skipped else None)
@@ -447,12 +449,12 @@ def _rehearsed(routine: _Routine, flat: _Arguments, data: list[Array]) -> tuple[
     return outline, error
 
 
-def _no_derivative(name: str, reason: str | None) -> str:
+def _no_derivative(name: str) -> str:
     return (
         f"{name} runs on the host, and has no derivative. Give it one, as in "
         "`f = zymase.custom_jvp(fn)` and `f.defjvps(lambda dx, y, x: dx * slope(x))`. "
         "If no derivative should flow through it, pass it ignore_derivatives(x)"
-    ) + (f"\n  It could not be traced because: {reason}" if reason else "")
+    )
 
 
 def _emit(routine: _Routine, problem: str, outline: Outline | None, values: list[Value]) -> Values:

@@ -72,7 +72,7 @@ class Inputs:
         if isinstance(data, np.ndarray):
             require_plain(data)
             strides = strides_of(data)
-        dtype = supported(getattr(data, "dtype", type(data)))
+        dtype = supported(getattr(data, "dtype", type(data)), data)
         parameter = self._root.parameter(TensorType(getattr(data, "shape", ()), dtype), binding)
         array = TracedArray(parameter, kind, strides)
         array.storage.birthplace = self._root

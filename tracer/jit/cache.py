@@ -15,7 +15,7 @@ from zymase.ir.source_lines import at_line
 from zymase.runtime.stages import CompileTimes, Stopwatch
 from zymase.tracer.jit.generalizing import GeneralCall, Generalizer, NotGeneral
 from zymase.tracer.jit.invocation import DEFAULTS, Invocation, Options, evaluator
-from zymase.tracer.jit.recompiles import Call, Reason
+from zymase.tracer.jit.recompiles import Call, Reason, name_subject
 from zymase.tracer.jit.shortcuts import Shortcut, make_shortcut, no_shortcut
 from zymase.tracer.jit.variants import Search, Variants
 from zymase.tracer.objects import tree
@@ -99,7 +99,11 @@ class Cache:
                         general.key(), general.structure, general.flat, target, log, missed, general
                     )
                 missed = None
-        return self._run(key, structure, flat, target, log, missed)
+        try:
+            return self._run(key, structure, flat, target, log, missed)
+        except TraceError as error:
+            name_subject(error, structure, flat.leaves, target)
+            raise
 
     def _run(
         self,

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import reprlib
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from zymase.ir.source_lines import Located
 from zymase.tracer.objects import tree
 from zymase.tracer.user_code import signature_of
 
@@ -27,6 +29,30 @@ def _argument_names(target: Any, count: int) -> list[str]:
     return [*names, *(f"#{n}" for n in range(len(names), count))][:count]
 
 
+def name_subject(
+    error: Exception, structure: tree.Structure, leaves: list[Any], target: Any
+) -> None:
+    """Add to a refusal the path to the value at fault, if that is among the arguments."""
+    if "subject" in vars(error):
+        subject = vars(error).pop("subject")
+        for path, part in _paths(structure, target):
+            found = leaves[part] if type(part) is int else getattr(part, "value", None)
+            if found is subject:
+                error.args = (Located(f"{error}\n  The value is `{path}`"),)
+                return
+
+
+def _paths(structure: tree.Structure, target: Any) -> Iterator[tuple[str, tree.Structure]]:
+    called, positional, keywords = tree.parts_of(structure)
+    parts, pairs = [*tree.parts_of(positional)], map(tree.parts_of, tree.parts_of(keywords))
+    names = _argument_names(target, len(parts))
+    for key, part in pairs:
+        names.append(tree.rebuild(key, []))
+        parts.append(part)
+    for name, argument in [("the function", called), *zip(names, parts, strict=True)]:
+        yield from tree.paths(argument, name)
+
+
 def _leaf(x: Any) -> str:
     if not hasattr(x, "dtype"):
         return f"a Python {type(x).__name__}"
@@ -41,25 +67,16 @@ class Call:
     """A call's arguments in words, by the expression that leads to each part."""
 
     def __init__(self, structure: tree.Structure, leaves: list[Any], target: Any) -> None:
-        called, positional, keywords = tree.parts_of(structure)
-        parts, pairs = [*tree.parts_of(positional)], map(tree.parts_of, tree.parts_of(keywords))
-        names = _argument_names(target, len(parts))
-        for key, part in pairs:
-            names.append(tree.rebuild(key, []))
-            parts.append(part)
         self.parts: dict[str, str] = {}
         self.leaf_names: dict[int, str] = {}
-        for name, argument in [("the function", called), *zip(names, parts, strict=True)]:
-            for path, part in tree.paths(argument, name):
-                if type(part) is int:
-                    first = self.leaf_names.setdefault(part, path)
-                    self.parts[path] = (
-                        _leaf(leaves[part]) if first == path else f"the array {first}"
-                    )
-                elif isinstance(part, tree.Atom):
-                    self.parts[path] = reprlib.repr(part.value)
-                elif isinstance(part, tree.Node):
-                    self.parts[path] = f"a {part.how.cls.__name__} of {len(part.parts)}"
+        for path, part in _paths(structure, target):
+            if type(part) is int:
+                first = self.leaf_names.setdefault(part, path)
+                self.parts[path] = _leaf(leaves[part]) if first == path else f"the array {first}"
+            elif isinstance(part, tree.Atom):
+                self.parts[path] = reprlib.repr(part.value)
+            elif isinstance(part, tree.Node):
+                self.parts[path] = f"a {part.how.cls.__name__} of {len(part.parts)}"
 
     def since(self, earlier: Call | None) -> Reason:
         if earlier is None:

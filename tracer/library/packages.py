@@ -164,7 +164,7 @@ def _call_native(function: Any, /, *arguments: Any, **options: Any) -> Any:
         scope = touching(*tree.nested_in(given[1:]))
     elif (
         function in (issubclass, id, callable)
-        or home_of(function) in DISPLAYS
+        or home_of(function) in (*DISPLAYS, "inspect")
         or home_of(function) in ("copy", "dataclasses")
         and _is_walked(given)
     ):

@@ -112,7 +112,7 @@ def _holds_numbers(x: Any) -> bool:
     if type(x) is not np.ndarray and issubclass(type(x), np.ndarray) and type(x) is not np.memmap:
         return False
     # The dtype of a jax key has no kind.
-    return getattr(x.dtype, "kind", "O") in "biufc" or x.dtype is BFLOAT16
+    return getattr(x.dtype, "char", "O") in "?bhilqnBHILQNefdFD" or x.dtype is BFLOAT16
 
 
 def is_objects(x: Any) -> bool:

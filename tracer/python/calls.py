@@ -12,7 +12,8 @@ import warnings
 from collections.abc import Callable, Iterator
 from typing import Any, cast
 
-from zymase.tracer.arrays import conversion, registry
+from zymase.ir import TraceError
+from zymase.tracer.arrays import conversion, host, registry
 from zymase.tracer.objects.places import UNSET, Attribute, Remembered
 from zymase.tracer.objects.tree import mapped
 from zymase.tracer.private import cpython
@@ -20,8 +21,9 @@ from zymase.tracer.python import sharing, text
 from zymase.tracer.python.hooks.scopes import suppressing
 from zymase.tracer.python.values import made
 from zymase.tracer.rewrite.rewriting import rewritten
+from zymase.tracer.rewrite.syntax import HOOKS
 from zymase.tracer.state.exposure import exposed, is_inert, touching
-from zymase.tracer.state.lessons import UNCATCHABLE
+from zymase.tracer.state.lessons import LAST_RESORT, UNCATCHABLE, here, suspect
 from zymase.tracer.state.trace import (
     Region,
     active_region,
@@ -30,7 +32,7 @@ from zymase.tracer.state.trace import (
     within_compile,
 )
 from zymase.tracer.state.watching import watch_function
-from zymase.tracer.user_code import is_library
+from zymase.tracer.user_code import calling_frame, is_installed, is_library
 
 _NO_SOURCE = (
     "The source of {} was not found, so its Python was not captured. Define it in a file or a "
@@ -55,9 +57,11 @@ def resolve(function: Any) -> Any:
         if (hooked := rewritten(function)) is None:
             return functools.partial(_call_without_source, region, function)
         is_generator = function.__code__.co_flags & inspect.CO_GENERATOR
-        return (
-            functools.partial(_start, hooked) if is_generator else sharing.caller(function, hooked)
-        )
+        if is_generator:
+            return functools.partial(_start, hooked)
+        if is_installed(function.__globals__.get("__name__")) and _is_called_by_user():
+            return functools.partial(_call_package, function, sharing.caller(function, hooked))
+        return sharing.caller(function, hooked)
     if kind is types.FunctionType and hasattr(function, "__wrapped__"):
         if function.__code__ is _GENERATOR_MANAGER:
             return contextlib.contextmanager(resolve(vars(function)["__wrapped__"]))
@@ -77,6 +81,23 @@ def resolve(function: Any) -> Any:
     if region.trace.has_labels and not _only_shows(function, stand_in):
         return functools.partial(_with_plain_text, stand_in)
     return stand_in
+
+
+def _is_called_by_user() -> bool:
+    frame = calling_frame()
+    return HOOKS in frame.f_code.co_freevars and not is_installed(frame.f_globals.get("__name__"))
+
+
+def _call_package(function: Any, traced: Any, /, *arguments: Any, **options: Any) -> Any:
+    """The user cannot mend a package. So if no way is left to trace it, it runs on the host."""
+    site, lessons = here(LAST_RESORT), current_trace().lessons
+    if lessons.blamed[site]:
+        return host.call(function, arguments, options, reason=lessons.reasons.get(site))
+    try:
+        return traced(*arguments, **options)
+    except TraceError as error:
+        lessons.reasons[site] = str(error)
+        raise suspect(error, site if host.is_possible() else None)  # noqa: B904
 
 
 def _only_shows(function: Any, stand_in: Any) -> bool:

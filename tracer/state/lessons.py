@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple, TypeVar
 
 from zymase.ir import Location, TraceError
-from zymase.tracer.private.cpython import frame_at
+from zymase.tracer.user_code import calling_frame
 
 E = TypeVar("E", bound=BaseException)
 
@@ -19,6 +19,8 @@ PEEL, UNROLL = 1, 2
 """A loop that is blamed once makes its first trips on their own. Blamed twice, it is unrolled."""
 
 
+LAST_RESORT = "package"
+"""The role of a site that is blamed only when no other is left."""
 _TWO_STEPS = ("loop", "recursion")
 """A recursion that is blamed once becomes a loop. Blamed twice, it is traced in line again."""
 
@@ -38,9 +40,7 @@ class Site(NamedTuple):
 
 def here(role: str) -> Site:
     """The innermost code that is not ours."""
-    frame = frame_at(1)
-    while frame.f_back and str(frame.f_globals.get("__name__")).startswith("zymase."):
-        frame = frame.f_back
+    frame = calling_frame()
     return Site(role, frame.f_code.co_filename, frame.f_lineno, frame.f_lasti)
 
 
@@ -59,7 +59,8 @@ class Lessons:
 
     def first_open(self, suspects: Iterable[Site]) -> Site | None:
         """The first suspect that has a more cautious way left."""
-        return next((x for x in suspects if self.blamed[x] <= (x.role in _TWO_STEPS)), None)
+        ordered = sorted(suspects, key=lambda x: x.role == LAST_RESORT)
+        return next((x for x in ordered if self.blamed[x] <= (x.role in _TWO_STEPS)), None)
 
     def blame(self, suspects: Iterable[Site]) -> bool:
         if site := self.first_open(suspects):

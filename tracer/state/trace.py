@@ -106,8 +106,8 @@ class Trace:
         self.overflow_checks: set[Op] = set()
         """The checks that a Python integer still fits in 64 bits."""
         self.advice = (
-            "Pass it as a plain int, compute it outside the compiled function, "
-            "or keep shapes fixed and use a mask"
+            "Round it to an int if it decides a size or a key. Or put the code that needs it in a "
+            "function, and run that by `zymase.callback(fn, result_like, *arguments)`"
         )
         """The way out, when a run-time value is needed while tracing."""
 
