@@ -45,7 +45,7 @@ TOPICS = {
     "statistics quantiles histograms": "Statistics",
     "taking": "Indices",
 }
-"""By the modules of `tracer/functions` that hold them."""
+"""By the modules of `tracer/library/numpy` that hold them."""
 
 
 def public_functions():
@@ -135,12 +135,14 @@ def tables():
     variable = (
         "These take an array whose length is known only at run time, with their common keywords: "
         f"indexing, ufuncs, `@`, SciPy's `logsumexp` and univariate distributions, {code(ragged)}. "
-        "Other functions need a fixed length, and raise a `TraceError`."
+        "[Other functions](data-dependence.md#lengths) take it too, more slowly."
     )
     sections = {
         "Coverage": textwrap.fill(share, 100) + "\n",
-        "Missing functions": table(["Function", "Reason"], [row for row in reasons if row[0]]),
-        "Missing keywords": table(["Function", "Keywords"], sorted(keywords)),
+        "Functions that are not traced": table(
+            ["Function", "Reason"], [row for row in reasons if row[0]]
+        ),
+        "Keywords that are not traced": table(["Function", "Keywords"], sorted(keywords)),
         "Functions": table(["Topic", "Names"], [(t, code(topics[t])) for t in sorted(topics)]),
         "Arrays of variable length": textwrap.fill(variable, 100) + "\n",
         "Methods and attributes of arrays": table(

@@ -11,6 +11,7 @@ from support.ir_tools import derivative_of, parse_mlir, run, type_of
 from zymase.ir import ops
 from zymase.ir.builder import build
 from zymase.ir.interpret import interpret
+from zymase.ir.passes.recursion import Recur
 from zymase.ir.printer import print_module
 
 SAMPLES = op_samples.all_samples()
@@ -26,7 +27,7 @@ def concrete_classes(cls=ops.Op):
 
 def test_every_op_has_a_sample():
     covered = {type(each.op) for sample in SAMPLES for each in sample.function().walk()}
-    assert set(concrete_classes()) - covered == set()
+    assert set(concrete_classes()) - covered == {Recur}  # It is gone before a trace ends.
 
 
 def assert_close(actual, expected, tolerance):

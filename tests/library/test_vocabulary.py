@@ -102,6 +102,10 @@ def test_values_and_writes_are_numpys(case):
 @each(case for table in TABLES for case in table if case not in GROUPS)
 def test_errors_and_untraced_calls_are_numpys(case):
     compiled = zy.compile(lambda *arguments: case.function(*arguments))
+    if case.refused:
+        with pytest.raises(zy.TraceError):
+            compiled(*case.fresh_arguments())
+        return
     if case.untraced:
         plain_numpy.assert_same(
             compiled(*case.fresh_arguments()), case.function(*case.fresh_arguments())

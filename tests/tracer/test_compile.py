@@ -89,11 +89,11 @@ def test_a_condition_on_a_float_is_specialised_on_only_if_its_arms_cannot_be_mer
 
 
 def test_many_recompiles_warn_once_and_name_the_argument():
-    f = zy.compile(lambda x, count: x * (count > -1))
+    f = zy.compile(lambda x, count: x * len(count))
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         for count in range(25):
-            f(X, count)
+            f(X, str(count))
     assert len(caught) == 1 and "`count`" in str(caught[0].message)
     assert caught[0].filename == __file__
 
@@ -295,8 +295,10 @@ def test_tracebacks_show_the_users_frames():
     assert sum(frame.filename != __file__ for frame in frames) <= 1
 
 
-def test_arrays_that_cannot_be_honoured_are_refused():
-    raises_at(zy.TraceError, "double(X.astype", lambda: double(X.astype(np.longdouble)))
+def test_a_refusal_names_the_path_to_the_value():
+    f = zy.compile(lambda x, y: x + y["z"][1])
+    message = raises_at(zy.TraceError, "x + y", f, X, {"z": [0, X.astype(np.longdouble)]})
+    assert "y['z'][1]" in message
 
 
 def test_options():
@@ -324,7 +326,7 @@ def test_threads_compile_once():
 def test_the_cache_is_bounded():
     f = zy.compile(lambda x, n: None)
     for n in [*range(100), 99, 0]:
-        f(X, n)
+        f(X, str(n))
     assert f.cache_info()[:2] == (1, 101)
 
 

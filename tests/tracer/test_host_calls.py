@@ -94,3 +94,14 @@ def test_its_errors_reach_the_handler_and_the_caller():
 
     like_numpy(guarded, (POINTS[0],), (np.ones((6, 2)),), (POINTS[1],))
     raises_at(spatial.QhullError, "ConvexHull", zy.compile(hull), np.ones((6, 2)))
+
+
+def test_an_error_in_a_package_names_both_lines(tmp_path, monkeypatch):
+    (folder := tmp_path / "site-packages").mkdir()
+    source = "from scipy.special import kelvin\n\ndef loss(x):\n    return kelvin(x)[0].real\n"
+    (folder / "eddy.py").write_text(source)
+    monkeypatch.syspath_prepend(folder)
+    import eddy
+
+    message = raises_at(zy.ActivityError, "eddy.loss(x)", zy.grad(lambda x: eddy.loss(x)), 1.0)
+    assert "eddy.py:4" in message and "custom_jvp" in message

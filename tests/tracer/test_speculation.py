@@ -36,7 +36,7 @@ def nearest_in_a_list(x):
 
 def terms_until_small(x):
     terms = [x]
-    while terms[-1].max() > 0.2:
+    while terms[-1].max() > 0.21:
         terms.append(terms[-1] / 3)
     return np.stack(terms)
 

@@ -19,9 +19,10 @@ import numpy as np
 from zymase.ir import COUNTER, Array, TraceError, Value, Values, ops, types_of
 from zymase.ir.ops.host import Callback
 from zymase.tracer.arrays import conversion, layout, lending, operators
-from zymase.tracer.arrays.array import Kind, TracedArray, as_kind
+from zymase.tracer.arrays.array import Kind, TracedArray
+from zymase.tracer.arrays.host_routine import HostRoutine, Lent
 from zymase.tracer.arrays.inputs import current_inputs
-from zymase.tracer.arrays.outlines import Form, Outline, Part, Results, Room, part_of
+from zymase.tracer.arrays.outlines import Outline, Room
 from zymase.tracer.arrays.ragged.array import RaggedArray, lifted, ragged
 from zymase.tracer.arrays.ragged.extents import Run
 from zymase.tracer.objects import containers, tree
@@ -29,7 +30,6 @@ from zymase.tracer.objects.containers import container_of
 from zymase.tracer.objects.contents import fingerprint, is_fixed
 from zymase.tracer.objects.generators import (
     GLOBAL_GENERATORS,
-    Family,
     family_of,
     is_generator,
     set_words,
@@ -38,7 +38,7 @@ from zymase.tracer.objects.generators import (
 from zymase.tracer.state import speculation
 from zymase.tracer.state.bounds import declare
 from zymase.tracer.state.exposure import ONLY_READ, is_inert, is_new
-from zymase.tracer.state.lessons import Doomed, Retrace, Site, Unreached, here, suspect
+from zymase.tracer.state.lessons import Doomed, Retrace, Unreached, here, suspect
 from zymase.tracer.state.log import Channel
 from zymase.tracer.state.rehearsal import rehearsal
 from zymase.tracer.state.trace import (
@@ -48,7 +48,7 @@ from zymase.tracer.state.trace import (
     current_trace,
     within_autodiff,
 )
-from zymase.tracer.user_code import is_library, located, public_name, refusal, user_location
+from zymase.tracer.user_code import is_library, public_name, refusal
 
 _MOST_EXACT = 2
 """After so many outlines at one place, there is room for others too."""
@@ -126,6 +126,12 @@ class _Key(NamedTuple):
     """The object itself, if it was there before the call."""
 
 
+def _box(channel: Channel, x: Any) -> HostObject:
+    assert channel.log is not None
+    (objects := channel.log.objects).append(x)
+    return HostObject(_Key(type(x), channel), np.array(len(objects) - 1.0))
+
+
 class _Handles(containers.Container):
     def take_apart(self, x: Any) -> tuple[Hashable, Sequence[Any]]:
         return x.key, [x.handle]
@@ -144,18 +150,6 @@ containers.SPECIAL[HostObject] = _Handles(HostObject)
 
 def holds_objects(x: Any) -> bool:
     return any(True for _ in tree.instances(x, HostObject))
-
-
-class _Lent(NamedTuple):
-    """How to make one leaf of a call from the operands."""
-
-    kind: Kind
-    order: str = "C"
-    ragged: tuple[int, ...] = ()
-    """The axes whose lengths follow it."""
-    family: Family | None = None
-    """If it is the state of a generator."""
-    is_global: Any = None
 
 
 class _Arguments(lending.Places):
@@ -226,138 +220,6 @@ def _moved_to_host(x: Any) -> HostObject:
     return trace.hosted[id(x)][0]  # type: ignore[no-any-return]
 
 
-class _Routine:
-    """One call in the program. It holds nothing of the trace."""
-
-    def __init__(
-        self,
-        name: str,
-        structure: tree.Structure,
-        lent: list[_Lent],
-        shared: lending.Shared,
-        types: object,
-    ) -> None:
-        trace = current_trace()
-        self._name, self._structure, self._lent, self._shared = name, structure, lent, shared
-        self._channel, self._location = trace.channel, user_location()
-        self.site = results_site(name)
-        self._boxes_more = bool(speculation.is_blamed(self.site))
-        self._catches = bool(trace.handled or trace.may_swallow)
-        key = self.site, self._boxes_more, self._catches, types
-        self.met: list[Outline] = trace.lessons.outlines.setdefault(key, [])
-        self.takes_lengths = any(x.ragged for x in lent)
-        self.reason = ""
-        self.room: Room | None = None
-        self.handles: list[int] = []
-        """The leaves that stand for objects which the call may change."""
-
-    def _leaves(self, data: Sequence[Array]) -> list[Any]:
-        rest, leaves = iter(data), []
-        for kind, order, axes, family, _ in self._lent:
-            x = next(rest)
-            for axis in axes:
-                x = x[(slice(None),) * axis + (slice(int(next(rest))),)]
-            if family:
-                leaves.append(family.make(x))
-            else:
-                leaves.append(np.array(x, order=order) if kind is Kind.ARRAY else as_kind(x, kind))  # type: ignore[call-overload]
-        return leaves
-
-    def _perform(self, data: Sequence[Array]) -> tuple[Any, list[Any], dict[int, Array]]:
-        """What it returns, the leaves that it was given, and the new contents of some."""
-        leaves, nodes = self._leaves(data), list[Any]()
-        before = [
-            words_of(x) if how.family else x.copy() if type(x) is np.ndarray else x
-            for x, how in zip(leaves, self._lent, strict=True)
-        ]
-        function, arguments, options, *_ = tree.rebuild(self._structure, leaves, nodes)
-        held, contents = lending.held_by(self._structure, nodes), self._shared.contents()
-        pairs = [
-            (how.is_global, x) for x, how in zip(leaves, self._lent, strict=True) if how.is_global
-        ]
-        _swap_states(pairs)
-        try:
-            with np.errstate(all="ignore"):
-                returned = function(*arguments, **options)
-        except Exception as error:
-            if not self._catches:
-                raise located(error, self._location)  # noqa: B904
-            returned = _Raised(error)
-        finally:
-            _swap_states(pairs)
-        after = lending.held_by(self._structure, nodes)
-        if (
-            len(held) != len(after)
-            or not all(map(operator.is_, held, after))
-            or self._shared.contents() != contents
-        ):
-            problem = (
-                f"{self._name} runs on the host, and has changed a variable or an object of which "
-                "it has only a copy. Return the new value, or keep it in a global"
-            ) + self.reason
-            raise located(TraceError(problem), self._location)
-        changed = {}
-        for n, (x, old, how) in enumerate(zip(leaves, before, self._lent, strict=True)):
-            new = words_of(x) if how.family else x
-            if how.family or (type(x) is np.ndarray and new.tobytes() != old.tobytes()):
-                changed[n] = new
-            if type(x) is np.ndarray:  # The routine may keep it, but a later write would be lost.
-                x.flags.writeable = False
-        return returned, leaves, changed
-
-    def _box(self, x: Any) -> HostObject:
-        assert self._channel.log is not None
-        (objects := self._channel.log.objects).append(x)
-        return HostObject(_Key(type(x), self._channel), np.array(len(objects) - 1.0))
-
-    def outcome(self, data: Sequence[Array], again: bool = False) -> tuple[Outline, list[Any], Any]:
-        """The outline, its parts, and the exception that a handler is to get."""
-        logged = self._channel.recall if again else self._channel.call
-        returned, leaves, changed = logged(self.site, data, lambda: self._perform(data))
-        error = returned.error if type(returned) is _Raised else None
-        flat = Results(leaves, self._box, self._boxes_more)
-        structure = flat.add(None if error else returned)
-        new = flat.leaves[len(leaves) :]
-        # What was written once counts as written, even on a call that leaves it as it is.
-        written = sorted(
-            {*changed, *self.handles, *(self.met[-1].form.written if self.met else ())}
-        )
-        parts = [
-            *(part_of(x, leaves) for x in new),
-            *(Part(changed.get(n, leaves[n]).dtype, Kind.ARRAY) for n in written),
-        ]
-        new += [changed.get(n, leaves[n]) for n in written]
-        form = Form(structure, tuple(parts), tuple(written), type(error) if error else None)
-        return Outline(form, tuple(map(np.shape, new))), new, error
-
-    def number(self, outline: Outline) -> int:
-        if outline not in self.met:
-            self.met.append(outline)
-        return self.met.index(outline) + 1
-
-    def __call__(self, *data: Array, again: bool = False) -> list[Any]:
-        """The parts, and then zero. If they do not fit, zeros and then the outline's number."""
-        outline, parts, _ = self.outcome(data, again)
-        if self.room and self.room.holds(outline):
-            return [*self.room.filled(parts), 0]
-        return [*[0] * len(self.room.types if self.room else ()), self.number(outline)]
-
-
-class _Raised(NamedTuple):
-    error: Exception
-
-
-def _swap_states(pairs: Sequence[tuple[Any, Any]]) -> None:
-    for a, b in pairs:
-        first, second = words_of(a), words_of(b)
-        set_words(a, second)
-        set_words(b, first)
-
-
-def results_site(name: str) -> Site:
-    return here(f"the results of {name}")
-
-
 def is_possible() -> bool:
     return current_trace().occasion.evaluator is not None
 
@@ -368,10 +230,12 @@ def call(
     options: Mapping[str, Any],
     name: str = "",
     reason: str | None = None,
+    problem: str = "",
 ) -> Any:
     """`function(*arguments, **options)`, as plain Python, whenever the program gets here.
 
-    `reason` is why it was not traced, if it has source.
+    `reason` is why it was not traced, if it has source. `problem` replaces the usual error for a
+    derivative.
     """
     region, name = current_region(), name or public_name(function)
     trace, flat = region.trace, _Arguments()
@@ -383,16 +247,15 @@ def call(
         source, axes = flat.generators.get(n), tuple(k for k, e in enumerate(x.extents) if e)
         order = "F" if x.padded.layout and x.padded.is_fortran else "C"
         is_global = source if any(source is each for each in ambient) else None
-        lent.append(_Lent(x.padded.kind, order, axes, source and family_of(source), is_global))
+        lent.append(Lent(x.padded.kind, order, axes, source and family_of(source), is_global))
         values += [x.value, *(e.length for e in x.extents if e)]
     data = [x.value for n, x in enumerate(arrays) if n not in flat.handles]
     is_known = all(rehearsal().origin(x).is_known for x in values)
     if not (is_known and rehearsal().can_reach(region)):
         problem = f"{name} is not supported on traced values here. Run it through zymase.callback"
         raise suspect(refusal(problem), *speculation.enclosing(REPEATED))
-    routine = _Routine(
-        name, structure, lent, lending.Shared(name, function, arguments, options), types_of(values)
-    )
+    shared = lending.Shared(name, function, arguments, options)
+    routine = HostRoutine(name, structure, lent, shared, types_of(values), _box)
     if within_autodiff() and any(x.type.inexact and x.constant is None for x in data):
         routine.handles = flat.handles
     routine.reason = f"\n  It could not be traced because: {reason}" if reason else ""
@@ -403,7 +266,7 @@ def call(
         outline, error = _rehearsed(routine, flat, list(map(rehearsal().value, values)))
     else:
         outline = routine.met[-1] if routine.met else None
-    results = _emit(routine, _no_derivative(name) + routine.reason, outline, values)
+    results = _emit(routine, (problem or _no_derivative(name)) + routine.reason, outline, values)
     if routine.room is None:
         problem = f"what {name} returns is not known, since this call does not get there"
         raise suspect(Unreached(refusal(problem)), skipped.site if skipped else None)
@@ -425,7 +288,7 @@ def call(
     return returned
 
 
-def _rehearsed(routine: _Routine, flat: _Arguments, data: list[Array]) -> tuple[Outline, Any]:
+def _rehearsed(routine: HostRoutine, flat: _Arguments, data: list[Array]) -> tuple[Outline, Any]:
     """Make the call. If it changes more than it was lent, it is traced again with that lent too."""
     trace = current_trace()
     own = [x for x in flat.atoms if not (is_inert(x) or is_fixed(x) or trace.guards.is_outside(x))]
@@ -457,7 +320,9 @@ def _no_derivative(name: str) -> str:
     )
 
 
-def _emit(routine: _Routine, problem: str, outline: Outline | None, values: list[Value]) -> Values:
+def _emit(
+    routine: HostRoutine, problem: str, outline: Outline | None, values: list[Value]
+) -> Values:
     """The call, and the guard on its outline. Without one, that fails and tells what it is."""
     lessons, met = current_trace().lessons, routine.met
     loops = [site for site in speculation.enclosing(REPEATED) if site]

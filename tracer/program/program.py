@@ -88,8 +88,9 @@ def _has_learnt(trace: Trace, error: BaseException) -> bool:
     if isinstance(error, Retrace | Doomed):
         return isinstance(error, Retrace)
     if isinstance(error, TraceError | Detour):
-        cause = suspects_of(error.error if isinstance(error, Detour) else None)
-        return trace.lessons.blame([*cause, *suspects_of(error)])
+        cause = error.error if isinstance(error, Detour) else None
+        suspects = [*suspects_of(cause), *suspects_of(error)]
+        return trace.lessons.blame(suspects, str(cause or error))
     # A handler might have run before this error, and led elsewhere.
     return any([trace.lessons.blame([site]) for site in dict.fromkeys(trace.hopes)])  # noqa: C419
 

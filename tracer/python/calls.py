@@ -96,7 +96,6 @@ def _call_package(function: Any, traced: Any, /, *arguments: Any, **options: Any
     try:
         return traced(*arguments, **options)
     except TraceError as error:
-        lessons.reasons[site] = str(error)
         raise suspect(error, site if host.is_possible() else None)  # noqa: B904
 
 

@@ -52,7 +52,7 @@ class Lessons:
         self.outcomes: dict[Site, list[int]] = {}
         """The values that were met, where they may differ from trip to trip."""
         self.reasons: dict[Site, str] = {}
-        """Why a library's function could not be traced."""
+        """Why the first way did not serve."""
         self.capacities: dict[Site, int] = {}
         self.outlines: dict[object, list[Any]] = {}
         """The forms of what each call on the host has returned."""
@@ -62,8 +62,10 @@ class Lessons:
         ordered = sorted(suspects, key=lambda x: x.role == LAST_RESORT)
         return next((x for x in ordered if self.blamed[x] <= (x.role in _TWO_STEPS)), None)
 
-    def blame(self, suspects: Iterable[Site]) -> bool:
+    def blame(self, suspects: Iterable[Site], reason: str = "") -> bool:
         if site := self.first_open(suspects):
+            if reason:
+                self.reasons.setdefault(site, reason)
             self.blamed[site] += 1
         return site is not None
 

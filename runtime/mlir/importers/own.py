@@ -16,6 +16,7 @@ import numpy as np
 
 from zymase.ir import IRError, Value, ZymaseError, errors, ops
 from zymase.ir.ops.host import Callback, Raise
+from zymase.ir.ops.random import Draw
 from zymase.runtime.mlir.node import IMPORTERS, Importer, Node, imports
 
 _ERRORS = {
@@ -74,6 +75,11 @@ def by_name(node: Node, *operands: Value) -> tuple[Value, ...]:
 def _callback(node: Node, condition: Value, *values: Value) -> tuple[Value, ...]:
     gives = tuple(y.with_shape(y.shape[condition.ndim :]) for y in node.types[:-1])
     return Callback(_Absent("behind zymase.callback"), gives).emit(condition, *values)
+
+
+@imports(f"@{Draw.name}")
+def _draw(node: Node, *operands: Value) -> tuple[Value, ...]:
+    return Draw(_Absent("behind zymase.draw"), node.types[1], "a distribution").emit(*operands)
 
 
 @imports(f"@{Raise.name}")

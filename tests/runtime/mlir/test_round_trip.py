@@ -11,6 +11,8 @@ from support.ir_tools import derivative_of, run, tensor
 from zymase.ir import ops, pipeline
 from zymase.ir.builder import build, inline
 from zymase.ir.errors import IRError
+from zymase.ir.ops.host import Callback
+from zymase.ir.ops.random import Draw
 from zymase.ir.printer import print_module
 from zymase.ir.types import BFLOAT16, ELEMENT_NAMES
 from zymase.ir.verify import verify
@@ -33,7 +35,7 @@ def test_every_op(sample):
     function = sample.function()
     again = read_back(function)
     read_back(pipeline.OPTIMIZED(function))
-    if not any(each.op.is_ordered for each in function.walk()):
+    if not function.contains(Callback | ops.Notify | Draw):
         for a, b in zip(run(again, sample.operands), run(function, sample.operands), strict=True):
             np.testing.assert_array_equal(a, b, strict=True)
 

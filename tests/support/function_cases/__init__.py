@@ -47,18 +47,16 @@ class Case:
 
     Arguments are arrays or numbers. Those of double precision are differentiated, unless `smooth`
     is false because finite differences do not apply there. With `raises`, both must raise that
-    error. With `untraced`, it takes a guard or a call on the host. `tolerance` loosens
-    the comparison of values.
+    error. With `untraced`, it takes a guard or a call on the host, or else is `refused`.
+    `tolerance` loosens the comparison of values.
     """
 
-    def __init__(self, function, *arguments, smooth=True, raises=None, untraced=False, tolerance=0):
+    def __init__(self, function, *arguments, smooth=True, raises=None, tolerance=0, **way):
         self.function, self.arguments = function, arguments
-        self.smooth, self.raises, self.untraced, self.tolerance = (
-            smooth,
-            raises,
-            untraced,
-            tolerance,
-        )
+        self.smooth, self.raises, self.tolerance = smooth, raises, tolerance
+        self.refused = way.pop("refused", False)
+        self.untraced = way.pop("untraced", self.refused)
+        assert not way
         frame = sys._getframe(1)
         name = getattr(function, "__name__", "<").replace("<lambda>", "")
         self.name = f"{Path(frame.f_code.co_filename).stem}:{frame.f_lineno}:{name}".rstrip(":<")

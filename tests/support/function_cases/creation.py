@@ -125,5 +125,5 @@ CASES = [
         real(6),
     ),
     Case(doubled_diagonal, real(3, 3)),
-    Case(lambda x: as_strided(x[:2], (3,), x.strides), real(4), untraced=True),
+    Case(lambda x: as_strided(x[:2], (3,), x.strides), real(4), refused=True),
 ]

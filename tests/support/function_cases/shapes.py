@@ -394,8 +394,8 @@ CASES = [
     ),
     Case(lambda x, a: (np.r_[0:a:0.2, x], np.c_[x, x]), real(2), 0.5, smooth=False),
     Case(ownership, real(2, 3)),
-    Case(lambda x: x.base, real(2), untraced=True),
-    Case(np.shares_memory, real(2), real(2), untraced=True),
+    Case(lambda x: x.base, real(2), refused=True),
+    Case(np.shares_memory, real(2), real(2), refused=True),
     Case(
         lambda x, i: (
             str(np.result_type(x, i, 1.0)),

@@ -21,9 +21,13 @@ from zymase.tracer.arrays.conversion import (
     traced_within,
     value_of,
 )
-from zymase.tracer.arrays.dispatch import unsupported
+from zymase.tracer.arrays.dispatch import Unsupported, unsupported
 from zymase.tracer.arrays.ufuncs import common_shape, loop_dtypes, operand, result_strides
+from zymase.tracer.state import speculation
 from zymase.tracer.state.checks import check
+from zymase.tracer.state.lessons import here
+from zymase.tracer.state.trace import current_trace
+from zymase.tracer.user_code import located
 
 
 def as_array(x: Any) -> Any:
@@ -119,8 +123,12 @@ def require_host(device: Any) -> None:
 
 
 def require_static_shape(holds: Any, problem: str) -> None:
-    """Refuse, at run time, the data for which NumPy's result would have another shape."""
-    require(holds, TraceError, f"the shape of a result must not depend on the data, but {problem}")
+    """Guard against data for which NumPy's result has another shape. The host takes those."""
+    message = f"the shape of a result must not depend on the data, but {problem}"
+    if current_trace().occasion.evaluator is None:
+        require(holds, TraceError, message)
+    elif not speculation.hope(value_of(holds, bool), [here("shape")]):
+        raise located(Unsupported(message))
 
 
 def exact_quotient(x: Any, divisor: Any) -> Any:

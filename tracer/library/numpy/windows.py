@@ -18,6 +18,7 @@ from zymase.tracer.arrays.conversion import asarray, integers
 from zymase.tracer.arrays.dispatch import implements, unsupported
 from zymase.tracer.library.numpy.operands import as_array, stand_in
 from zymase.tracer.library.numpy.shapes import transpose
+from zymase.tracer.user_code import refusal
 
 _MOST_SLICES = 32
 """Windows are gathered if they are longer than this."""
@@ -81,7 +82,9 @@ def as_strided(
     base = transpose(base, layout.axis_order(base.element_strides))
     jumps = _jumps(base, lengths, steps)
     if jumps is None or (strides is not None and any(np.mod(strides, base.dtype.itemsize))):
-        raise unsupported("as_strided beyond the elements of its argument", "Use integer indexing")
+        raise refusal(
+            "as_strided reaches beyond the elements of its argument. Use integer indexing"
+        )
     flat = base.viewed(views.Reshaped((base.size,)), base.type.with_shape([base.size]), None)
     view = flat.viewed(views.Strided(0, lengths, jumps), base.type.with_shape(lengths), steps)
     view.writeable = writeable and view.writeable

@@ -123,9 +123,10 @@ class _Attempts:
         self.trips, self._start = trips, self._trace.instruction_count
         self.reason: Exception | None = None
         self._unexplained: Exception | None = None
-        self.caution = is_blamed(here("loop"))
+        self.caution = is_blamed(site := here("loop"))
         if self.caution:
-            self.reason = TypeError("what it leaves behind depends on the number of its trips")
+            unknown = "what it leaves behind depends on the number of its trips"
+            self.reason = TypeError(self._trace.lessons.reasons.get(site, unknown))
 
     def __enter__(self) -> Self:
         return self

@@ -13,6 +13,7 @@ from typing import Any
 from zymase.ir import ops
 from zymase.tracer.arrays import conversion, host
 from zymase.tracer.arrays.array import TracedArray
+from zymase.tracer.arrays.host_routine import results_site
 from zymase.tracer.arrays.ragged.array import RaggedArray, lifted, ragged
 from zymase.tracer.arrays.registry import EVERYTHING, Use, register
 from zymase.tracer.callees.parts import current_depth
@@ -36,7 +37,7 @@ _MOVERS = frozenset(
 @register(Use.ANY_LENGTH, EVERYTHING)
 def _call(function: Any, arguments: tuple[Any, ...], options: Mapping[str, Any]) -> Any:
     found = [x for x in conversion.traced_within((arguments, options)) if type(x) is RaggedArray]
-    if not (found and host.is_possible()) or is_blamed(host.results_site(public_name(function))):
+    if not (found and host.is_possible()) or is_blamed(results_site(public_name(function))):
         return NotImplemented
     origins = [rehearsal().origin(e.length) for x in found for e in x.extents if e]
     is_few = len(current_trace().lessons.outcomes.get(here("length"), ())) <= _FEW_LENGTHS
