@@ -19,13 +19,6 @@ def vectorize(
     return _Batch(size).call(function, batched, arguments, wanted)
 
 
-def batched(function: Function, size: int) -> Function:
-    """`function` with a leading axis of `size` on every parameter and result."""
-    takes, gives = [True] * len(function.parameters), [True] * len(function.results)
-    types = [type.stacked(size) for type in function.parameter_types]
-    return build(lambda *xs: vectorize(function, size, takes, xs, gives), types, function.name)
-
-
 @dataclass(frozen=True)
 class _Batch:
     size: int

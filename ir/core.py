@@ -171,6 +171,8 @@ class Op:
     """Whether reverse mode should recompute the results and not store them."""
     trivial: ClassVar[bool] = False
     """Whether an element costs about one machine instruction, and so less than storing it."""
+    needs_python: ClassVar[bool] = False
+    """Whether it holds a Python function, and so cannot be exported."""
     linear: ClassVar[tuple[slice, ...]] = ()
     """The groups of operands that the op is linear in, while the other operands stay fixed."""
 

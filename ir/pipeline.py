@@ -118,6 +118,15 @@ MINIMAL = Pipeline((Differentiate(remove_dead_code), remove_dead_code))
 """Only what it takes to execute."""
 
 
+def expanded(function: Function) -> Function:
+    """Without derivative ops, but still with the rules that further derivatives need."""
+    if not function.contains(ops.Derivative | ops.Batch | ops.Call):
+        return remove_dead_code(function)
+    planned = _PLANNED(function)
+    with ops.sums_are_loose():
+        return remove_dead_code(Expander(POST_PASSES, structured=True).expand(planned))
+
+
 def optimized_sweep(function: Function, seeds: Flags) -> Sweep:
     """For a function whose results are all derivatives along the flagged parameters."""
     expander = Expander(POST_PASSES, structured=True)

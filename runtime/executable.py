@@ -7,6 +7,8 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from zymase.ir import Array, Function, pipeline
 from zymase.runtime.devices import find_device, remembering_upload, wholly_on
 from zymase.runtime.jitted import Jitted
@@ -33,6 +35,7 @@ class Executable:
         backend: str | None,
         fast_math: bool = False,
         native: bool = True,
+        is_callee: bool = False,
     ) -> None:
         passes = pipeline.OPTIMIZED if optimize else pipeline.MINIMAL
         self._function = passes(pipeline.loosen(function) if fast_math else function)
@@ -40,7 +43,7 @@ class Executable:
         self._home = None if backend is None else wholly_on(device)
         self._xla = XLA(device, optimize, exact=not fast_math)
         self._native = native and device.platform == "cpu" and HAS_KERNELS
-        self._is_direct = self._native and is_one_kernel(self._function)
+        self.is_direct = self._native and is_one_kernel(self._function, is_callee)
         self._programs: dict[bool, Jitted] = {}
         self._kernels: dict[tuple[tuple[int, int], ...], Direct] = {}
 
@@ -64,7 +67,7 @@ class Executable:
         may be that argument itself, already written. If the call fails, no argument has changed.
         """
         watch = watch or Stopwatch(self._function.name)
-        if not self._is_direct:
+        if not self.is_direct:
             return self._program()(arguments, watch)
         if writes not in self._kernels:
             self._kernels[writes] = Direct(self._function, writes)
@@ -76,12 +79,12 @@ class Executable:
 
         One result comes bare.
         """
-        route = self._kernels.get(()) if self._is_direct else self._programs.get(self._native)
+        route = self._kernels.get(()) if self.is_direct else self._programs.get(self._native)
         return route.direct if route else None
 
     def sender(self) -> Callable[[Array], Any] | None:
         """What to pass an argument of `direct` through if it rarely changes."""
-        return None if self._is_direct else remembering_upload()
+        return None if self.is_direct else remembering_upload()
 
     def on_device(
         self, arguments: Sequence[Any], replaces: Mapping[int, int], watch: Stopwatch | None = None
@@ -95,3 +98,22 @@ class Executable:
 
 executable_for = functools.lru_cache(maxsize=64)(Executable)
 """Traces that come out the same share one executable."""
+
+
+@functools.lru_cache(maxsize=256)
+def callee_for(function: Function) -> Callable[..., Sequence[Array]]:
+    """For a routine on the host to call many times. It is one kernel if it can be, since XLA may
+    be waiting for that routine.
+    """
+    executable = Executable(function, True, "cpu", is_callee=True)
+    is_single, quickly = len(function.results) == 1, None
+
+    def call(*arguments: Any) -> Sequence[Array]:
+        nonlocal quickly
+        if quickly is not None:
+            return (quickly(*arguments),) if is_single else quickly(*arguments)
+        results = executable([*map(np.asarray, arguments, [x.dtype for x in function.parameters])])
+        quickly = executable.direct if executable.is_direct else None
+        return results
+
+    return call

@@ -13,6 +13,9 @@ os.environ["ZYMASE_STRICT"] = "1"
 
 def pytest_addoption(parser):
     parser.addoption("--xla", action="store_true", help="compile no kernels, as on a GPU")
+    parser.addoption(
+        "--thorough", action="store_true", help="take every derivative of each SciPy case"
+    )
 
 
 def _leave_to_xla(monkeypatch):

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 
-from zymase.ir import Function, Instruction, Value, Values, ops
+from zymase.ir import Function, Instruction, Op, Value, Values, ops
 from zymase.ir.builder import replay_nested
 from zymase.ir.ops.host import Callback
 
 
-def without_effects(function: Function) -> Function:
+def without_effects(function: Function, keep: Callable[[Op], bool] = lambda _: False) -> Function:
     def visit(instruction: Instruction, operands: list[Value]) -> Values | None:
         op = instruction.op
         if isinstance(op, ops.Effect):
-            return ()
+            return None if keep(op) else ()
         if isinstance(op, Callback) and not op.gives:
             return [ops.zeros(y.type) for y in instruction.results]
         if isinstance(op, Callback) and op.again:

@@ -13,7 +13,7 @@ from zymase.ir.analysis.effects import without_effects
 from zymase.ir.autodiff.packing import Form, forms, pack, packed_types, unpack
 from zymase.ir.autodiff.residuals import plan_residuals
 from zymase.ir.autodiff.undo_log import UndoLog
-from zymase.ir.batching import batched
+from zymase.ir.batching import vectorize
 from zymase.ir.builder import Builder, current_builder, inline
 from zymase.ir.ops.base import Tangents
 from zymase.ir.ops.context import Transforms
@@ -108,7 +108,7 @@ def pull_back(
     return values[:count], pullback.backward(arguments, values[count:], cotangents)
 
 
-TRANSFORMS = Transforms(pull_back, batched)
+TRANSFORMS = Transforms(pull_back, vectorize)
 
 
 @functools.singledispatch

@@ -18,6 +18,7 @@ from zymase.ir.ops import (
     fourier,
     host,
     matrices,
+    routine,
     sorting,
     special,
     spectra,

@@ -18,8 +18,8 @@ from zymase.ir.ops.base import Tangents
 class Transforms(NamedTuple):
     pull_back: Callable[[Function, Values, Flags, Tangents], tuple[list[Value], Tangents]]
     """`autodiff.reverse.pull_back`."""
-    batched: Callable[[Function, int], Function]
-    """`batching.batched`."""
+    vectorize: Callable[[Function, int, Flags, Values, Flags], list[Value]]
+    """`batching.vectorize`."""
 
     @contextlib.contextmanager
     def provided(self) -> Iterator[None]:

@@ -73,6 +73,7 @@ class Notify(Effect):
     """
 
     name = "zymase.notify"
+    needs_python = True
     receiver: Callable[..., None]
 
     @property

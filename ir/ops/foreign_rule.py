@@ -1,30 +1,32 @@
-"""Results that are differentiated by a rule that came with an imported function."""
+"""Results whose derivatives come from a rule that is made on demand."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass
+from itertools import compress
+from typing import Any, TypeAlias
 
-from zymase.ir import Array, Flags, Function, TensorType, Values, ops
-from zymase.ir.builder import inline
+from zymase.ir import Array, Flags, Function, TensorType, Value, Values, ops
+from zymase.ir.builder import build, inline
 from zymase.ir.ops.base import Primitive, Tangents
 from zymase.ir.ops.context import transforms
 from zymase.ir.ops.tangent import Tangent, value_of
+
+Rule: TypeAlias = Callable[[bool, tuple[bool, ...]], Function]
 
 
 class ForeignRule(Primitive):
     """Takes `(*results, *arguments)` and gives the `count` results, as functions of the arguments.
 
-    `rule(pushes, active)` is a function from the arguments and the active ones' tangents to the
-    tangents of the inexact results or, unless `pushes`, the other way for cotangents. It has no
+    `rule(pushes, active)` is a function from those operands and the active arguments' tangents to
+    the tangents of the inexact results or, unless `pushes`, the other way for cotangents. It has no
     calls or enzyme ops, and is made on demand, since it may use this op again.
     """
 
     name = "zymase.foreign_rule"
     count: int
-    rule: Callable[[bool, tuple[bool, ...]], Function]
-    batch_axes: int = 0
+    rule: Rule
 
     def result_types(self, *types: TensorType) -> tuple[TensorType, ...]:
         self.require(0 < self.count <= len(types), "has too few operands")
@@ -34,29 +36,53 @@ class ForeignRule(Primitive):
         return arrays[: self.count]
 
     def _derive(
-        self, pushes: bool, active: tuple[bool, ...], seeds: Tangents, operands: Values
+        self, pushes: bool, active: Flags, seeds: Tangents, arguments: Values, results: Values
     ) -> list[Tangent | None]:
-        results, arguments = operands[: self.count], operands[self.count :]
-        inexact = tuple(y.type.inexact for y in results)
+        inexact = [y.type.inexact for y in results]
         seeded, derived = (active, inexact) if pushes else (inexact, active)
-        triples = zip(seeds, arguments if pushes else results, seeded, strict=True)
-        inputs = [*arguments, *(value_of(seed, x.type) for seed, x, flag in triples if flag)]
-        function = self.rule(pushes, active)
-        for size in reversed(results[0].shape[: self.batch_axes]):
-            function = transforms.get().batched(function, size)
-        changes = iter(inline(function, inputs))
-        return [Tangent(next(changes)) if flag else None for flag in derived]
+        if not any(active):
+            return [None] * len(derived)
+        pairs = compress(zip(seeds, arguments if pushes else results, strict=True), seeded)
+        inputs = [*results, *arguments, *(value_of(seed, x.type) for seed, x in pairs)]
+        changes = iter(inline(self.rule(pushes, tuple(active)), inputs))
+        found = [next(changes) if flag else None for flag in derived]
+        return [None if x is None or x.splat == 0 else Tangent(x) for x in found]
 
     def forward(self, tangents: Tangents, operands: Values, results: Values) -> Tangents:
-        active = tuple(tangent is not None for tangent in tangents[self.count :])
-        return self._derive(True, active, tangents[self.count :], operands)
+        seeds = tangents[self.count :]
+        return self._derive(True, list(map(bool, seeds)), seeds, operands[self.count :], results)
 
     def reverse(
         self, cotangents: Tangents, wanted: Flags, operands: Values, results: Values
     ) -> Tangents:
-        active = tuple(wanted[self.count :])
-        return [*[None] * self.count, *self._derive(False, active, cotangents, operands)]
+        active, arguments = wanted[self.count :], operands[self.count :]
+        return [*[None] * self.count, *self._derive(False, active, cotangents, arguments, results)]
 
     def vectorize(self, size: int, batched: Flags, operands: Values) -> Values:
-        wider = replace(self, batch_axes=self.batch_axes + 1)
-        return wider.emit(*ops.all_batched(size, batched, operands))
+        count = self.count
+        results = ops.all_batched(size, batched[:count], operands[:count])
+        rule = _Batched(self, size, tuple(batched[count:]))
+        return ForeignRule(count, rule).emit(*results, *operands[count:])
+
+
+@dataclass(frozen=True)
+class _Batched:
+    """The rule for results that have a batch axis, as do the `batched` arguments."""
+
+    op: ForeignRule
+    size: int
+    batched: tuple[bool, ...]
+
+    def __call__(self, pushes: bool, active: tuple[bool, ...]) -> Function:
+        inner, own = self.op.rule(pushes, active), list(compress(self.batched, active))
+        takes = [*[True] * self.op.count, *self.batched]
+        takes += own if pushes else [True] * (len(inner.parameters) - len(takes))
+        gives = [True] * len(inner.results)
+
+        def body(*xs: Value) -> list[Value]:
+            found = transforms.get().vectorize(inner, self.size, takes, xs, gives)
+            pairs = zip(found, gives if pushes else own, strict=True)
+            return [x if flag else ops.reduce_sum(x, [0]) for x, flag in pairs]
+
+        pairs = zip(inner.parameter_types, takes, strict=True)
+        return build(body, [x.stacked(self.size) if flag else x for x, flag in pairs])

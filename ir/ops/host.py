@@ -63,6 +63,7 @@ class Callback(Primitive):
 
     takes_bfloat16 = True
     name = "zymase.callback"
+    needs_python = True
     cheap = False
     function: Callable[..., Sequence[Any]]
     gives: tuple[TensorType, ...]

@@ -25,6 +25,7 @@ class Draw(Primitive):
 
     name = "zymase.draw"
     cheap = False
+    needs_python = True
 
     function: Callable[..., tuple[Array, Any]]
     gives: TensorType

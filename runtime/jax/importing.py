@@ -136,6 +136,7 @@ class _Marker:
         still = [ops.IgnoreDerivatives()(x) if x.type.inexact else x for x in operands]
         results = ops.Call(node.callee("decomposition")).emit(*still)
         rule = self._rules[node["composite_attributes"]["number"]]
+        rule.result_types = [y.type for y in results]
         return ForeignRule(len(results), rule).emit(*results, *operands)
 
 
@@ -145,6 +146,7 @@ class _Rule:
     def __init__(self, equation: Any, name: str, x64: bool) -> None:
         self._equation, self._name, self._x64 = equation, name, x64
         self._made: dict[object, Function] = {}
+        self.result_types: Sequence[TensorType] = ()
 
     def __str__(self) -> str:
         return str(self._equation.primitive.name)
@@ -160,7 +162,9 @@ class _Rule:
             function, _ = import_function(derive, [*arguments, *seeds], self._name, self._x64, True)
             function = pipeline.simplify(function)
             is_plain = not function.contains(ops.Batch)
-            self._made[pushes, active] = function if is_plain else pipeline.MINIMAL(function)
+            function = function if is_plain else pipeline.MINIMAL(function)
+            unread = (Value(y) for y in self.result_types)
+            self._made[pushes, active] = function.taking([*unread, *function.parameters])
         return self._made[pushes, active]
 
     def _derive(self, pushes: bool, active: tuple[bool, ...], *operands: Any) -> Any:

@@ -49,10 +49,10 @@ def portable_text(functions: Mapping[str, Function]) -> str:
 def _self_contained(function: Function) -> Function:
     """Remove what needs Python. Once a check has failed, every result is spoilt."""
     for op, _, _, location in function.walk():
-        if op.is_ordered and not op.regions:
+        if op.needs_python:
             place = f"{location}: " if location else ""
             raise IRError(
-                f"{place}this calls back into Python, as `print` and `callback` do, "
+                f"{place}this calls back into Python, as `print`, `callback` and most of SciPy do, "
                 "which StableHLO cannot. Remove the call, or return the values"
             )
     if not any(x.op.has_effects or isinstance(x.op, ForeignRule) for x in function.walk()):

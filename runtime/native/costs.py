@@ -54,9 +54,11 @@ def stays_with_xla(instruction: Instruction) -> bool:
     return not isinstance(op, ops.If) and any(_anywhere(x, stays_with_xla) for x in op.regions)
 
 
-def is_one_kernel(function: Function) -> bool:
+def is_one_kernel(function: Function, if_possible: bool = False) -> bool:
     types = [*function.parameter_types, *function.result_types]
-    return all(map(is_supported, types)) and not _anywhere(function, stays_with_xla)
+    return all(map(is_supported, types)) and not _anywhere(
+        function, _is_unsupported if if_possible else stays_with_xla
+    )
 
 
 def is_worth_a_kernel(instructions: Sequence[Instruction]) -> bool:

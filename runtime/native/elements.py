@@ -8,6 +8,7 @@ import numpy as np
 
 from zymase.ir import ops, real_dtype
 from zymase.ir.ops import special
+from zymase.ir.ops.routine import Ufunc
 from zymase.runtime.native.expressions import (
     Element,
     Expr,
@@ -44,7 +45,9 @@ def compute(op: ops.Elementwise, *operands: Element) -> Element:
 
 
 def _ufunc(op: ops.Elementwise) -> np.ufunc:
-    found = _special(_SPECIAL[type(op)]) if type(op) in _SPECIAL else type(op).numpy
+    if type(op) in _SPECIAL:
+        return _special(_SPECIAL[type(op)])
+    found = op.function if isinstance(op, Ufunc) else type(op).numpy
     assert isinstance(found, np.ufunc)
     return found
 

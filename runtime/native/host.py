@@ -16,6 +16,7 @@ import numpy as np
 
 from zymase.ir import Array, Op, Shape, TensorType, Value, Values, ops, other_axes, real_dtype
 from zymase.ir.ops import special
+from zymase.ir.ops.routine import Ufunc
 from zymase.runtime.native import support
 from zymase.runtime.native.frame import Frame
 from zymase.runtime.native.instructions import type_of
@@ -50,6 +51,9 @@ def takes(op: Op, operands: Values) -> bool:
         )
     if isinstance(op, ops.ReduceProd):
         return operands[0].dtype.kind == "c"
+    if isinstance(op, Ufunc):
+        char = operands[0].dtype.char
+        return f"{char * op.count}->{char}" not in getattr(op.function, "types", ())
     return isinstance(op, special.Polygamma | special.BesselI)
 
 

@@ -16,7 +16,7 @@ LAYERS = """
     ir.autodiff ir.autodiff.wide ir.autodiff.plan ir.autodiff.differentiate ir.pipeline
 
     tracer.private tracer.user_code tracer.rewrite tracer.objects tracer.state tracer.arrays
-    tracer.python tracer.callees tracer.library tracer.program
+    tracer.python tracer.callees tracer.equations tracer.library tracer.program
 
     runtime.private runtime.process runtime.stages runtime.backend runtime.devices
     runtime.tiling runtime.xla runtime.jitted runtime.native

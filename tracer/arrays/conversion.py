@@ -186,6 +186,8 @@ def contents(x: Any, purpose: str) -> Any:
         if type(x) in (list, tuple) and holds_traced(x):
             return type(x)(contents(item, purpose) for item in x)
         return x
+    if hasattr(type(x), "contents"):
+        return x.contents(purpose)
     traced = asarray(x)
     data = known_value(traced.value, purpose)
     if traced.kind is arrays.Kind.ARRAY:
@@ -222,3 +224,16 @@ def writable(x: Any) -> arrays.TracedArray:
             "Make the array from a traced one, as in `np.zeros_like(x, shape=...)`"
         )
     return asarray(x)
+
+
+def snapshot(x: Any) -> Any:
+    """An argument with copies of the arrays that it nests, which later writes do not reach."""
+
+    def copied(part: Any) -> Any:
+        is_array = type(part) in (np.ndarray, arrays.TracedArray) and part.dtype != object
+        if is_array:
+            traced = asarray(part)
+            return arrays.TracedArray(traced.value, traced.kind, traced.layout)
+        return part.copy() if is_traced(part) and hasattr(type(part), "copy") else part
+
+    return tree.mapped(copied, x)

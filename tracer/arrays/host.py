@@ -47,6 +47,7 @@ from zymase.tracer.state.trace import (
     current_region,
     current_trace,
     within_autodiff,
+    within_compile,
 )
 from zymase.tracer.user_code import is_library, public_name, refusal
 
@@ -77,7 +78,7 @@ class HostObject:
         member = inspect.getattr_static(self.key.cls, name, None)
         label = f"{self.key.cls.__name__}.{name}"
         if callable(member) and hasattr(type(member), "__get__"):
-            return lambda *arguments, **options: call(member, (self, *arguments), options, label)
+            return functools.partial(_call_member, member, label, self)
         return call(getattr, (self, name), {}, label)
 
     def __call__(self, *arguments: Any, **options: Any) -> Any:
@@ -101,6 +102,12 @@ class HostObject:
 
     __hash__ = object.__hash__
     __array_ufunc__ = None
+
+
+def _call_member(member: Any, label: str, /, *arguments: Any, **options: Any) -> Any:
+    if not within_compile():  # The bound method has itself gone to the host.
+        return member(*arguments, **options)
+    return call(member, arguments, options, label)
 
 
 def _operation(function: Any, reflected: bool = False) -> Callable[..., Any]:
@@ -231,11 +238,12 @@ def call(
     name: str = "",
     reason: str | None = None,
     problem: str = "",
+    varying: Mapping[str, int] | None = None,
 ) -> Any:
     """`function(*arguments, **options)`, as plain Python, whenever the program gets here.
 
     `reason` is why it was not traced, if it has source. `problem` replaces the usual error for a
-    derivative.
+    derivative. `varying` has the paths to results whose length along an axis will change.
     """
     region, name = current_region(), name or public_name(function)
     trace, flat = region.trace, _Arguments()
@@ -266,7 +274,9 @@ def call(
         outline, error = _rehearsed(routine, flat, list(map(rehearsal().value, values)))
     else:
         outline = routine.met[-1] if routine.met else None
-    results = _emit(routine, (problem or _no_derivative(name)) + routine.reason, outline, values)
+    results = _emit(
+        routine, (problem or _no_derivative(name)) + routine.reason, outline, values, varying or {}
+    )
     if routine.room is None:
         problem = f"what {name} returns is not known, since this call does not get there"
         raise suspect(Unreached(refusal(problem)), skipped.site if skipped else None)
@@ -321,14 +331,20 @@ def _no_derivative(name: str) -> str:
 
 
 def _emit(
-    routine: HostRoutine, problem: str, outline: Outline | None, values: list[Value]
+    routine: HostRoutine,
+    problem: str,
+    outline: Outline | None,
+    values: list[Value],
+    varying: Mapping[str, int],
 ) -> Values:
     """The call, and the guard on its outline. Without one, that fails and tells what it is."""
     lessons, met = current_trace().lessons, routine.met
     loops = [site for site in speculation.enclosing(REPEATED) if site]
     is_general = len(met) > _MOST_EXACT - bool(loops or routine.takes_lengths)
     expected = routine.number(outline) if outline else None
-    routine.room = room = outline and Room.around(outline, met if is_general else ())
+    routine.room = room = outline and Room.around(
+        outline, [outline.stretched(varying, len(routine.lent)), *met * is_general]
+    )
 
     def learn(seen: int) -> None:
         is_new_form = room is not None and met[seen - 1].form[::3] != room.form[::3]

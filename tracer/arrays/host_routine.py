@@ -53,7 +53,7 @@ class HostRoutine:
         box: Callable[[Channel, Any], Any],
     ) -> None:
         trace = current_trace()
-        self._name, self._structure, self._lent, self._shared = name, structure, lent, shared
+        self._name, self._structure, self.lent, self._shared = name, structure, lent, shared
         self._channel, self._location = trace.channel, user_location()
         self._box = functools.partial(box, trace.channel)
         self.site = results_site(name)
@@ -69,7 +69,7 @@ class HostRoutine:
 
     def _leaves(self, data: Sequence[Array]) -> list[Any]:
         rest, leaves = iter(data), []
-        for kind, order, axes, family, _ in self._lent:
+        for kind, order, axes, family, _ in self.lent:
             x = next(rest)
             for axis in axes:
                 x = x[(slice(None),) * axis + (slice(int(next(rest))),)]
@@ -84,12 +84,12 @@ class HostRoutine:
         leaves, nodes = self._leaves(data), list[Any]()
         before = [
             words_of(x) if how.family else x.copy() if type(x) is np.ndarray else x
-            for x, how in zip(leaves, self._lent, strict=True)
+            for x, how in zip(leaves, self.lent, strict=True)
         ]
         function, arguments, options, *_ = tree.rebuild(self._structure, leaves, nodes)
         held, contents = lending.held_by(self._structure, nodes), self._shared.contents()
         pairs = [
-            (how.is_global, x) for x, how in zip(leaves, self._lent, strict=True) if how.is_global
+            (how.is_global, x) for x, how in zip(leaves, self.lent, strict=True) if how.is_global
         ]
         _swap_states(pairs)
         try:
@@ -113,7 +113,7 @@ class HostRoutine:
             ) + self.reason
             raise located(TraceError(problem), self._location)
         changed = {}
-        for n, (x, old, how) in enumerate(zip(leaves, before, self._lent, strict=True)):
+        for n, (x, old, how) in enumerate(zip(leaves, before, self.lent, strict=True)):
             new = words_of(x) if how.family else x
             if how.family or (type(x) is np.ndarray and new.tobytes() != old.tobytes()):
                 changed[n] = new

@@ -133,7 +133,8 @@ def held_by(structure: tree.Structure, nodes: Sequence[Any]) -> list[Any]:
 def hides_traced(*things: Any) -> bool:
     """Whether objects or functions lead to a traced value."""
     rest = [x for x in things if not (is_inert(x) and type(x) is not types.FunctionType)]
-    return bool(rest) and any(map(conversion.is_traced, Reach(Guards(), rest).objects.values()))
+    reached = Reach(Guards(), rest).objects.values() if rest else ()
+    return any(conversion.is_traced(x) or type(x) in conversion.ARRAY_LIKES for x in reached)
 
 
 def library_container(x: Any) -> Container | None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,6 +41,14 @@ class Form(NamedTuple):
 class Outline(NamedTuple):
     form: Form
     shapes: tuple[Shape, ...]
+
+    def stretched(self, axes: Mapping[str, int], first: int) -> Outline:
+        """Much longer at these paths and axes. The parts are the leaves from `first` on."""
+        shapes = [list(shape) for shape in self.shapes]
+        for path, leaf in tree.paths(self.form.structure):
+            if path in axes and type(leaf) is int and len(shapes[leaf - first]) > axes[path]:
+                shapes[leaf - first][axes[path]] = 2 * shapes[leaf - first][axes[path]] + 32
+        return Outline(self.form, tuple(map(tuple, shapes)))
 
 
 class Results(tree.Flat):

@@ -12,6 +12,8 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from zymase.tracer.objects import containers
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 
@@ -57,10 +59,13 @@ def register(use: Use, *keys: object) -> Callable[[F], F]:
 
 
 def load_deferred() -> None:
-    for theirs, ours in list(DEFERRED.items()):
-        if theirs in sys.modules:
-            importlib.import_module(ours)
+    while due := [name for name in DEFERRED if name in sys.modules]:
+        for theirs in due:
+            importlib.import_module(DEFERRED.get(theirs, __name__))
             DEFERRED.pop(theirs, None)
+
+
+containers.LATE_ADDITIONS.append(load_deferred)
 
 
 def package_of(function: Any) -> str:

@@ -18,6 +18,7 @@ from zymase.tracer.arrays import conversion
 from zymase.tracer.arrays.array import Contents
 from zymase.tracer.objects import tree
 from zymase.tracer.objects.places import Attribute
+from zymase.tracer.state.lessons import Site
 from zymase.tracer.state.trace import (
     Example,
     Purpose,
@@ -58,16 +59,18 @@ class Depth(NamedTuple):
         return self.of_rules if self.is_spare else Depth(self.order, True, True)
 
 
-class _Part(Region):
-    def __init__(self, depth: Depth) -> None:
-        super().__init__(Purpose.FUNCTION)
+class Part(Region):
+    def __init__(
+        self, depth: Depth, purpose: Purpose = Purpose.FUNCTION, site: Site | None = None
+    ) -> None:
+        super().__init__(purpose, site=site)
         self.depth = depth
 
 
 def current_depth() -> Depth:
     innermost, order = active_region.get(), 0
     for region in innermost.lineage() if innermost else ():
-        if isinstance(region, _Part):
+        if isinstance(region, Part):
             return region.depth._replace(order=region.depth.order + order)
         if region.parent is None:
             order += EXPORTED_ORDER * _exporting.get()
@@ -89,7 +92,7 @@ def record(name: str, depth: Depth, examples: Values, body: Callable[..., Values
     """Trace `body` as one region of a rule op. Only one of those runs, so it may not write traced
     values out. `examples` are what its parameters are on this call, or might be.
     """
-    with _Part(depth) as region:
+    with Part(depth) as region:
         results = body(*(region.parameter_for(Example(x)) for x in examples))
         changes = region.undo()
         for place, _, after in changes:

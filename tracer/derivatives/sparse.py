@@ -10,8 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from zymase.ir import INDEX, Array, Binding, Value, ops, types_of
-from zymase.ir.analysis.contents import contents
+from zymase.ir import INDEX, Array, Value, ops, types_of
 from zymase.ir.analysis.parts import picked
 from zymase.ir.analysis.sparsity.colouring import (
     Compression,
@@ -26,38 +25,12 @@ from zymase.ir.builder import build
 from zymase.ir.pipeline import optimized_sweep
 from zymase.tracer.arrays.array import TracedArray
 from zymase.tracer.arrays.constants import from_constant
-from zymase.tracer.arrays.conversion import known_value
-from zymase.tracer.arrays.inputs import current_inputs
 from zymase.tracer.derivatives.gradients import Argnums, Selected, as_float, checked_argnums, grad
 from zymase.tracer.derivatives.linearization import bad_activity
-from zymase.tracer.derivatives.sparse_array import Places, TracedSparseArray
+from zymase.tracer.equations.structure import structural
 from zymase.tracer.jit.compiled import transformed
 from zymase.tracer.objects import tree
 from zymase.tracer.state.trace import within_compile
-
-_WORTH_SPECIALISING = 0.25
-"""A captured array of floats shapes the pattern if this share of it is zero."""
-
-
-def _peeked(parameter: Value) -> Array:
-    """The present contents of a captured array, without depending on them."""
-    inputs = current_inputs()
-    captured = dict(zip(reversed(inputs.parameters), reversed(inputs.captured), strict=False))
-    return np.asarray(captured[parameter].fetch())
-
-
-def _structural(x: Value) -> Array | None:
-    """The contents of an operand, if they can be had and may bear on the pattern."""
-    if x.binding == Binding.RUN_TIME:
-        return None
-    if x.binding == Binding.ON_DEMAND and x.type.inexact:
-        try:
-            zeros = x.size - np.count_nonzero(contents(x, _peeked))
-        except KeyError:  # It depends on a float among the arguments.
-            return None
-        if x.size < 2 or zeros < _WORTH_SPECIALISING * x.size:
-            return None
-    return known_value(x, "a sparsity pattern")
 
 
 class _Entries(NamedTuple):
@@ -115,7 +88,7 @@ def _entries(call: Selected, symmetric: bool) -> tuple[Pattern, _Entries]:
             "pass and return the real and imaginary parts, or use jacobian"
         )
     call.run()
-    known = list(map(_structural, call.operands))
+    known = list(map(structural, call.operands))
     # A user's rules need not be symmetric, and reverse mode is the one that all of them have.
     has_rules = has_own_rules(call.signature.function)
     first = _Oriented(call, symmetric or not has_rules, known)
@@ -148,8 +121,13 @@ def _blocks(call: Selected, symmetric: bool) -> list[list[Any]]:
 
     def block(top: int, bottom: int, left: int, right: int) -> Any:
         inside = (rows >= top) & (rows < bottom) & (columns >= left) & (columns < right)
-        own = Pattern(rows[inside] - top, columns[inside] - left, (bottom - top, right - left))
-        return TracedSparseArray(TracedArray(picked(compressed, places[inside])), Places(own))
+        # SciPy takes a while to import.
+        from zymase.tracer.library.scipy.sparse.construction import compressed_rows
+
+        data = TracedArray(picked(compressed, places[inside]))
+        return compressed_rows(
+            rows[inside] - top, columns[inside] - left, (bottom - top, right - left), data
+        )
 
     across = spans([sum(x.size for x in each.leaves if x.type.inexact) for each in call.arguments])
     return [[block(*a, *b) for b in across] for a in (across if symmetric else spans(shape[:1]))]

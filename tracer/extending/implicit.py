@@ -4,92 +4,29 @@ from __future__ import annotations
 
 import functools
 import inspect
-import itertools
 from collections.abc import Callable, Sequence
+from numbers import Real
 from typing import Any, TypeVar, cast
 
-import numpy as np
-
-from zymase.ir import DType, Function, TensorType, Value, Values, ops, real_dtype, types_of
-from zymase.ir.analysis.sparsity.dependence import pattern_of
-from zymase.ir.analysis.sparsity.sets import OverBudget
-from zymase.ir.builder import Closure, build, closure, inline, share_captures
-from zymase.ir.ops import Activity
-from zymase.ir.ops.custom import Root
+from zymase.ir import TensorType, Value, ops, types_of
+from zymase.ir.builder import inline
+from zymase.tracer.arrays import conversion
 from zymase.tracer.arrays.array import Kind, TracedArray
 from zymase.tracer.callees.parts import Definition, current_depth, record
 from zymase.tracer.derivatives.linearization import bad_activity
+from zymase.tracer.equations.functions import arrays, values
+from zymase.tracer.equations.roots import roots
 from zymase.tracer.extending import operands
 from zymase.tracer.jit.compiled import name_of, require_callable
 from zymase.tracer.objects import tree
-from zymase.tracer.objects.tree import mapped
 from zymase.tracer.python import calls
-from zymase.tracer.user_code import signature_of
+from zymase.tracer.user_code import located, signature_of
 
 F = TypeVar("F", bound=Callable[..., Any])
-_ANALYSIS_BUDGET = 3e7
 
 
 def _unknowns(type: TensorType) -> int:
     return type.size * (2 if type.dtype.kind == "c" else 1)
-
-
-def _joined(values: Values, dtype: DType) -> Value:
-    """As one real vector."""
-    pairs = ((ops.real(x), ops.imag(x)) if x.dtype.kind == "c" else (x,) for x in values)
-    parts = itertools.chain.from_iterable(pairs)
-    return ops.concatenate([ops.convert(ops.reshape(x, [x.size]), dtype) for x in parts])
-
-
-def _split(vector: Value, types: Sequence[TensorType]) -> list[Value]:
-    values, start = [], 0
-    for type in types:
-        parts = []
-        for _ in range(2 if type.dtype.kind == "c" else 1):
-            part = ops.reshape(ops.slice_axis(vector, 0, start, start + type.size), type.shape)
-            parts.append(ops.convert(part, real_dtype(type.dtype)))
-            start += type.size
-        values.append(ops.Complex()(*parts) if len(parts) == 2 else parts[0])
-    return values
-
-
-def _is_elementwise(residual: Function) -> bool:
-    """Whether each equation has only its own unknown, the first parameter's element."""
-    varied = [n == 0 for n in range(len(residual.parameters))]
-    try:
-        pattern = pattern_of(residual, varied, budget=_ANALYSIS_BUDGET)
-    except OverBudget:
-        return False
-    return np.array_equal(pattern.rows, pattern.columns)
-
-
-def _newton_step(residual: Closure, types: Sequence[TensorType]) -> Closure:
-    """From a solution and a residual `r` to `-solve(J, r)`. Reverse mode suits most rules."""
-    function, captured = residual
-    size = sum(map(_unknowns, types))
-    dtype = np.result_type(np.float32, *(real_dtype(x.dtype) for x in types))
-    flat = build(
-        lambda z, *rest: [_joined(inline(function, [*_split(z, types), *rest]), dtype)],
-        [TensorType((size,), dtype), *types_of(captured)],
-        function.name,
-    )
-    activity = (Activity.ACTIVE, *[Activity.CONST] * len(captured))
-    width = 1 if size == 1 or _is_elementwise(flat) else size
-    rows = ops.AutoDiff(flat, activity, (Activity.ACTIVE_NO_NEED,), width)
-
-    def step(*values: Value) -> list[Value]:
-        z, r = _joined(values[: len(types)], dtype), _joined(values[len(types) :], dtype)
-        if width == 1:
-            return _split(-r / rows.emit(z, *captured, ops.full(z.type, 1))[0], types)
-        identity = ops.convert(ops.iota((size, size), 0).eq(ops.iota((size, size), 1)), dtype)
-        (jacobian,) = rows.emit(z, *captured, identity)
-        return _split(ops.reshape(ops.solve(jacobian, ops.reshape(-r, (size, 1))), [size]), types)
-
-    return closure(step, [*types, *function.result_types])
-
-
-def _snapshot(x: Any) -> Any:
-    return TracedArray(x.value, x.kind, x.layout) if isinstance(x, TracedArray) else x
 
 
 def _parameters(function: Any) -> list[inspect.Parameter]:
@@ -117,14 +54,16 @@ def _keywords_for(residual: Any, solver: Any, count: int, given: dict[str, Any])
     return named | given if takes_all else named
 
 
-def _solve(residual: Any, solver: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+def _solve(
+    residual: Any, solver: Any, tolerance: float | None, args: Sequence[Any], kwargs: dict[str, Any]
+) -> Any:
     skipped = int(_is_method(solver))
     if len(args) <= skipped:
         raise bad_activity(f"{name_of(solver)} must be given its guess by position")
     guess, *params = args[skipped:]
     owner = args[:skipped] if _is_method(residual) else ()
     named = _keywords_for(residual, solver, 1 + len(params), kwargs)
-    params, named = mapped(_snapshot, (params, named))
+    params, named = conversion.snapshot((params, named))
     starts = [(x, x.value) for x in tree.flatten(guess)[1] if isinstance(x, TracedArray)]
     returned = calls.call(solver, *args, **kwargs)
     solution = operands.taken_apart(returned)
@@ -135,8 +74,8 @@ def _solve(residual: Any, solver: Any, args: Sequence[Any], kwargs: dict[str, An
     if not (unknowns := sum(map(_unknowns, types))):
         return returned
 
-    def errors_at(*values: Value) -> list[Value]:
-        at = operands.whole(operands.with_floats(solution, values))
+    def errors_at(*point: Value) -> list[Value]:
+        at = operands.whole(operands.with_floats(solution, point))
         errors = calls.call(residual, *owner, at, *params, **named)
         return operands.floats(operands.taken_apart(errors))
 
@@ -146,9 +85,11 @@ def _solve(residual: Any, solver: Any, args: Sequence[Any], kwargs: dict[str, An
             f"{name_of(solver)} returns {unknowns} real unknowns, but {name} gives {equations} "
             "equations. Return one residual for each element of the solution"
         )
-    identity = closure(lambda *xs: xs, types)
-    regions, captured = share_captures(identity, equation, _newton_step(equation, types))
-    root = operands.with_floats(solution, Root(len(found), *regions).emit(*found, *captured))
+    function, captured = equation
+    following = roots(
+        arrays(found), lambda *xs: arrays(inline(function, [*values(xs), *captured])), tolerance
+    )
+    root = operands.with_floats(solution, values(following))
     written = {id(x) for x, start in starts if x.value is not start}
     if is_only_in_place and not (written and all(x.kind is Kind.ARRAY for x in solution.leaves)):
         raise bad_activity(
@@ -162,13 +103,17 @@ def _solve(residual: Any, solver: Any, args: Sequence[Any], kwargs: dict[str, An
     return returned if is_only_in_place else operands.whole(root)
 
 
-def implicit(residual: Callable[..., Any]) -> Callable[[F], F]:
+def implicit(residual: Callable[..., Any], tolerance: float | None = 1e-3) -> Callable[[F], F]:
     """Differentiate `solver(guess, *params)` through `residual(solution, *params) == 0`.
 
     The solver itself is never differentiated. It returns the solution, or else leaves it in
     `guess`. Its keyword arguments and defaults go to `residual` too, if that takes their names.
+    A derivative warns if a Newton step would move the solution `x` by more than
+    `tolerance * max(1, abs(x))`. None turns that off.
     """
     require_callable(residual, "implicit")
+    if tolerance is not None and not (isinstance(tolerance, Real) and tolerance > 0):
+        raise located(ValueError(f"tolerance must be a positive number or None, not {tolerance!r}"))
 
     def decorate(solver: F) -> F:
         require_callable(solver, "implicit(residual)")
@@ -179,7 +124,7 @@ def implicit(residual: Callable[..., Any]) -> Callable[[F], F]:
             function = definition.get("solver")
             if not current_depth().order:
                 return calls.call(function, *args, **kwargs)
-            return _solve(definition.get("residual"), function, args, kwargs)
+            return _solve(definition.get("residual"), function, tolerance, args, kwargs)
 
         return cast(F, solve)
 

@@ -66,12 +66,16 @@ class Module:
 
 
 def traced(
-    fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], has_data: bool = True
+    fn: Callable[..., Any],
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    has_data: bool = True,
+    is_portable: bool = False,
 ) -> Program:
     """Without `has_data`, the contents of the arguments mean nothing."""
     if within_compile():
         raise refusal("a program cannot be inspected from inside a compiled function")
-    occasion = Occasion(evaluator(options_of(fn)) if has_data else None)
+    occasion = Occasion(evaluator(options_of(fn)) if has_data else None, is_portable=is_portable)
     return trace_call(*flatten_call(fn, args, kwargs), name_of(fn), occasion=occasion)
 
 

@@ -184,7 +184,7 @@ class _Pure:
             if examples is None
             else [np.array(x, order="C") for x in examples]
         )
-        self._program = traced(flat, tuple(self._examples), {}, examples is not None)
+        self._program = traced(flat, tuple(self._examples), {}, examples is not None, True)
         self.function = self._program.function
         if self.function.contains(Draw):
             raise refusal(

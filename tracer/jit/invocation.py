@@ -11,9 +11,10 @@ from zymase.ir import Array, Op, TensorType, TraceError, ops, pipeline
 from zymase.ir.builder import build
 from zymase.ir.passes.trap_nans import trap_nans
 from zymase.runtime import devices
-from zymase.runtime.executable import executable_for
+from zymase.runtime.executable import callee_for, executable_for
 from zymase.runtime.stages import Stopwatch
 from zymase.tracer.arrays.device import ConcreteArray
+from zymase.tracer.equations import rules
 from zymase.tracer.jit.generalizing import GeneralCall, NotGeneral, padded
 from zymase.tracer.objects.generators import reserved, set_words, words_of
 from zymase.tracer.private.cpython import with_stack_room
@@ -32,6 +33,7 @@ class Options(NamedTuple):
 
 
 DEFAULTS = Options()
+rules.COMPILER.append(callee_for)
 _INEXACT = (ArithmeticError, TraceError)
 """What a general program may raise where Python's integers would go on."""
 

@@ -5,7 +5,6 @@ import pkgutil
 
 from zymase.tracer.library import numpy, packages, python_functions, scipy  # noqa: F401
 from zymase.tracer.library.random import generators  # noqa: F401
-from zymase.tracer.library.scipy import sparse  # noqa: F401
 
 for _module in pkgutil.walk_packages(numpy.__path__, f"{numpy.__name__}."):
     importlib.import_module(_module.name)

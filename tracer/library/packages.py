@@ -11,7 +11,7 @@ import operator
 import sys
 import types
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,7 @@ from zymase.tracer.arrays import conversion, dispatch, host, opaque, registry
 from zymase.tracer.arrays.inputs import current_inputs
 from zymase.tracer.arrays.lending import hides_traced
 from zymase.tracer.arrays.registry import EVERYTHING, Group, Use, package_of, register
+from zymase.tracer.callees.parts import current_depth
 from zymase.tracer.library.effects import DISPLAYS, ask, home_of, is_query, is_routine, note_effects
 from zymase.tracer.library.numpy.kinds import subclasses
 from zymase.tracer.objects import tree
@@ -76,6 +77,10 @@ _BY_NAME = frozenset("__getattribute__ attrgetter methodcaller format_map copy j
 _MAKERS = (*MUTABLE_COLLECTIONS, dataclasses.replace, types.SimpleNamespace)
 _TAKING_FUNCTIONS = (map, filter, functools.reduce, itertools.starmap, itertools.accumulate)
 _SOLVERS = ("scipy.optimize", "scipy.integrate", "scipy.sparse.linalg")
+_FORMULAS = frozenset(
+    "fixed_quad approx_fprime check_grad norm matrix_power NonlinearConstraint".split()
+)
+"""What those modules hold that has no iterations."""
 _SEEDS = frozenset({"rng", "seed", "random_state"})
 _LOG_LEVELS = frozenset("debug info warning error critical log".split())
 
@@ -269,6 +274,10 @@ def _call_numerical(function: Any, /, *arguments: Any, **options: Any) -> Any:
     elif type(function) is types.MethodType:
         function, arguments = function.__func__, (function.__self__, *arguments)
     is_traced = conversion.holds_traced((arguments, options))
+    if not is_traced and (stand_in := registry.lookup(Use.TRACED, function)):
+        if hides_traced(*filter(_is_data, tree.nested_in(arguments))):
+            with contextlib.suppress(dispatch.Unsupported):
+                return stand_in(*arguments, **options)
     is_dispatched = is_traced and type(function) in (
         np.ufunc,
         type(np.sum),
@@ -286,6 +295,10 @@ def _untaught(function: Any, arguments: Any, options: Any, called: Any = None) -
     called, can_move = called or function, host.is_possible()
     site = here(f"the call of {public_name(called)}")
     plain = None if is_blamed(site) else _way_to_call(function, arguments, options)
+    is_known = getattr(plain, "func", None) is _call_with_contents
+    is_solver = not is_known and _is_solver(called, (*arguments, *options.values()))
+    if is_solver and can_move and current_depth().order:
+        plain = None  # The derivative of its iterations is not that of its solution.
     advice = "Compute it outside the compiled function, or run it through zymase.callback"
     if plain is None and not can_move:
         raise dispatch.unsupported(public_name(called), advice)
@@ -297,10 +310,6 @@ def _untaught(function: Any, arguments: Any, options: Any, called: Any = None) -
             public_name(called),
             current_trace().lessons.reasons.get(site),
         )
-    # The derivative of a solver's iterations is not that of its solution.
-    is_solver = (getattr(called, "__module__", None) or "").startswith(_SOLVERS)
-    is_solver = is_solver and any(map(callable, (*arguments, *options.values())))
-    is_known = getattr(plain, "func", None) is _call_with_contents
     try:
         with current_trace().only_tracing() if is_solver else contextlib.nullcontext():
             return plain(*arguments, **options)
@@ -317,6 +326,14 @@ def _untaught(function: Any, arguments: Any, options: Any, called: Any = None) -
             dispatch.unsupported(public_name(called), advice), site if can_move else None
         )
         raise refused from None if is_solver and can_move else error
+
+
+def _is_solver(function: Any, given: Sequence[Any]) -> bool:
+    module = getattr(function, "__module__", None) or ""
+    name = getattr(function, "__qualname__", type(function).__name__).partition(".")[0]
+    if not module.startswith(_SOLVERS) or name in _FORMULAS or module.endswith("_interface"):
+        return False
+    return module.startswith("scipy.sparse") or "_ivp" in module or any(map(callable, given))
 
 
 def _may_be_ours(error: Exception) -> bool:

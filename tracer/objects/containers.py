@@ -208,6 +208,8 @@ SPECIAL: dict[type, Container] = {
     set: _Set(set),
 }
 """The types that are walked in a way of their own. Other modules add theirs."""
+LATE_ADDITIONS: list[Callable[[], None]] = []
+"""Each may add to `SPECIAL`, for a library that has been imported since."""
 _BASES = (
     collections.OrderedDict,
     collections.defaultdict,
@@ -246,6 +248,8 @@ def container_of(x: object) -> Container | None:
 
 @functools.lru_cache(maxsize=1024)
 def container_for(cls: type) -> Container | None:
+    for complete in LATE_ADDITIONS:
+        complete()
     if issubclass(cls, tuple):
         return _Tuple(cls) if cls is tuple or hasattr(cls, "_fields") else None
     if cls in SPECIAL:

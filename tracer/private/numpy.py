@@ -19,3 +19,10 @@ GLOBAL_RANDOM_STATE: object = getattr(np.random.rand, "__self__", None)
 def copy_flag(copy: bool | enum.Enum | None) -> bool | None:
     """The `copy` argument of `np.array` in its public form. SciPy passes a `np._CopyMode`."""
     return {"ALWAYS": True, "NEVER": False}.get(copy.name) if isinstance(copy, enum.Enum) else copy
+
+
+SOLVE_VECTOR, SOLVE_MATRIX = (
+    getattr(getattr(np.linalg, "_umath_linalg", None), name, object())
+    for name in ("solve1", "solve")
+)
+"""The routines behind `np.linalg.solve`, which array-api-compat calls directly."""

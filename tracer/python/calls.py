@@ -182,7 +182,7 @@ def construct(region: Region, cls: Any, /, *arguments: Any, **options: Any) -> A
     if not isinstance(instance, cls):
         return instance
     region.made(instance)
-    initializer = class_member(region, cls, "__init__")
+    initializer = class_member(region, type(instance), "__init__")
     if cpython.is_dataclass_method(initializer):
         _initialize_dataclass(instance, initializer, arguments, options)
     elif type(initializer) is types.FunctionType:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import types
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
@@ -17,6 +18,9 @@ from zymase.tracer.state.trace import active_region
 
 T = TypeVar("T")
 _INERT = frozenset({int, float, bool, str, tuple, type(None), types.ModuleType, types.FunctionType})
+
+FOLLOWED: dict[type, Callable[[Any], Any]] = {}
+"""By a library's class, what makes the stand-in that traced code gets for an instance."""
 
 
 def load(x: Any, is_new: bool = False) -> Any:
@@ -36,6 +40,8 @@ def load(x: Any, is_new: bool = False) -> Any:
     if kind is DeviceView or (tree.is_leaf(x) and not _is_own(kind)):
         return current_inputs().follow_device(x)
     x = x.items if kind is GrowingList else current_inputs().copies.get(id(x), x)
+    if type(x) in FOLLOWED:
+        return FOLLOWED[type(x)](x)
     if iterators.is_iterator(x):
         iterators.will_advance(region, x)
     if id(x) in region.trace.hosted:

@@ -60,5 +60,7 @@ class Occasion:
     """Runs an op as compiled code. None if the arguments' contents mean nothing."""
     lessons: Lessons = field(default_factory=Lessons)
     log: Log = field(default_factory=Log)
+    is_portable: bool = False
+    """Whether the program will be exported, and so should not call Python where it need not."""
     reported: dict[Key, int] = field(default_factory=dict)
     """What compiled code saw where tracing, on the same arguments, had computed another value."""

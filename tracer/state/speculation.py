@@ -9,6 +9,7 @@ exact.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -190,3 +191,10 @@ def require(condition: Value, problem: str, *suspects: Site | None) -> None:
         return
     message = str(refusal(problem)).replace("{", "{{").replace("}", "}}")
     ops.Check(TraceError, message).emit(condition)
+
+
+def peeked(value: Value) -> Any:
+    """What `value` is on this call, or None. There is no guard, so only speed may depend on it."""
+    if rehearsal().origin(value).is_known and rehearsal().can_reach(current_region()):
+        return None if rehearsal().catch_up() else rehearsal().value(value)
+    return None

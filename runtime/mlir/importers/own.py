@@ -17,6 +17,7 @@ import numpy as np
 from zymase.ir import IRError, Value, ZymaseError, errors, ops
 from zymase.ir.ops.host import Callback, Raise
 from zymase.ir.ops.random import Draw
+from zymase.ir.ops.routine import Routine
 from zymase.runtime.mlir.node import IMPORTERS, Importer, Node, imports
 
 _ERRORS = {
@@ -80,6 +81,11 @@ def _callback(node: Node, condition: Value, *values: Value) -> tuple[Value, ...]
 @imports(f"@{Draw.name}")
 def _draw(node: Node, *operands: Value) -> tuple[Value, ...]:
     return Draw(_Absent("behind zymase.draw"), node.types[1], "a distribution").emit(*operands)
+
+
+@imports(f"@{Routine.name}")
+def _routine(node: Node, *operands: Value) -> tuple[Value, ...]:
+    return Routine(_Absent("behind zymase.routine"), tuple(node.types[:-1])).emit(*operands)
 
 
 @imports(f"@{Raise.name}")

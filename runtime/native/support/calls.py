@@ -100,9 +100,9 @@ def _python(code: Writer, context: Register, callee: Register, table: Register) 
 
 @defined("void ptr ptr ptr i64 i64 i64 i64 i64")
 def _ufunc(code: Writer, loop: Register, data: Register, block: Register, *sizes: Register) -> None:
-    """Run a ufunc's inner loop on one or two operands, which lie `room` bytes apart in `block`."""
+    """Run a ufunc's inner loop on up to five operands, which lie `room` bytes apart in `block`."""
     inputs, lanes, room, takes, gives = sizes
-    arrays = code.table([code.at(block, code.binary("mul", room, n), "i8") for n in range(3)])
-    steps = code.table([takes] * 3)
+    arrays = code.table([code.at(block, code.binary("mul", room, n), "i8") for n in range(6)])
+    steps = code.table([takes] * 6)
     code.store(gives, code.at(steps, inputs))
     code.call("void", loop, arrays, code.table([lanes]), steps, data)

@@ -16,6 +16,7 @@ from zymase.ir import Array, TensorType
 from zymase.ir.ops.effects import Notify
 from zymase.ir.ops.host import Callback
 from zymase.ir.ops.random import Draw
+from zymase.ir.ops.routine import Routine, Ufunc
 from zymase.runtime.private import io_callback
 from zymase.runtime.xla.primitives.basic import lower
 
@@ -26,7 +27,7 @@ def _bytes(x: Any) -> Any:
 
 
 @lower.register
-def _call_host(op: Callback | Notify | Draw, *operands: Any) -> list[Any]:
+def _call_host(op: Callback | Notify | Draw | Routine | Ufunc, *operands: Any) -> list[Any]:
     takes = [TensorType(x.shape, x.dtype) for x in operands]
     gives = op.result_types(*takes)
 

@@ -11,8 +11,6 @@ from support.ir_tools import derivative_of, run, tensor
 from zymase.ir import ops, pipeline
 from zymase.ir.builder import build, inline
 from zymase.ir.errors import IRError
-from zymase.ir.ops.host import Callback
-from zymase.ir.ops.random import Draw
 from zymase.ir.printer import print_module
 from zymase.ir.types import BFLOAT16, ELEMENT_NAMES
 from zymase.ir.verify import verify
@@ -35,7 +33,7 @@ def test_every_op(sample):
     function = sample.function()
     again = read_back(function)
     read_back(pipeline.OPTIMIZED(function))
-    if not function.contains(Callback | ops.Notify | Draw):
+    if not any(each.op.needs_python for each in function.walk()):
         for a, b in zip(run(again, sample.operands), run(function, sample.operands), strict=True):
             np.testing.assert_array_equal(a, b, strict=True)
 

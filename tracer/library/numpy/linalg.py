@@ -17,6 +17,7 @@ from zymase.tracer.arrays.array import TracedArray, result
 from zymase.tracer.arrays.conversion import asarray, integer, integers, value_of
 from zymase.tracer.arrays.dispatch import call, implements
 from zymase.tracer.arrays.ufuncs import common_shape
+from zymase.tracer.private.numpy import SOLVE_MATRIX, SOLVE_VECTOR
 from zymase.tracer.state.checks import check
 
 _SlogdetResult: Any = type(np.linalg.slogdet([[1.0]]))
@@ -196,3 +197,7 @@ def trace(x: Any, /, *, offset: Any = 0, dtype: Any = None) -> Any:
 @implements(np.linalg.diagonal)
 def diagonal(x: Any, /, *, offset: Any = 0) -> Any:
     return np.diagonal(asarray(x), offset, -2, -1)
+
+
+implements(SOLVE_MATRIX)(lambda a, b, signature=None: np.linalg.solve(a, b))
+implements(SOLVE_VECTOR)(lambda a, b, signature=None: np.linalg.solve(a, b[..., None])[..., 0])

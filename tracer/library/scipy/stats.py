@@ -12,16 +12,22 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import scipy.special
 import scipy.stats
 
 from zymase.ir import Binding, TraceError, Value, ops
-from zymase.ir.builder import inline
+from zymase.ir.builder import Closure, inline
 from zymase.tracer.arrays import host
 from zymase.tracer.arrays.array import TracedArray
 from zymase.tracer.arrays.conversion import binding, value_of
 from zymase.tracer.arrays.dispatch import Unsupported, implements, unsupported
 from zymase.tracer.arrays.ragged.array import handles
 from zymase.tracer.callees.callee import Callee, parameter_like
+from zymase.tracer.callees.parts import current_depth
+from zymase.tracer.equations.functions import applied, mapped, push
+from zymase.tracer.equations.integrals import integral
+from zymase.tracer.equations.roots import follows
+from zymase.tracer.equations.rules import with_derivatives_of
 from zymase.tracer.library.numpy.operands import as_array, fresh, require
 from zymase.tracer.library.numpy.ragged.elementwise import on_lanes
 from zymase.tracer.private.scipy import family_method
@@ -34,28 +40,29 @@ _NORMAL = type(scipy.stats.multivariate_normal)
 _FROZEN_NORMAL = type(scipy.stats.multivariate_normal())
 
 
+_BY_BETA: dict[str, Callable[..., Any]] = {
+    "binom": lambda k, n, p: (n - k, k + 1, 1 - p),
+    "bernoulli": lambda k, p: (1 - k, k + 1, 1 - p),
+    "nbinom": lambda k, n, p: (n, k + 1, p),
+}
+"""The arguments of `betainc` for the `cdf` of these families."""
+
+
+def _callee(function: Callable[..., Any], *arrays: Any) -> Callee:
+    def body(region: Region) -> list[Value]:
+        return [value_of(function(*map(parameter_like, [region] * len(arrays), arrays, values)))]
+
+    values = [x.value for x in arrays]
+    return Callee("distribution", body, for_derivative=False)
+
+
 def _unspecialised(function: Callable[..., Any], *arrays: Any) -> Any:
     """SciPy's Python is run, not traced, on what can be known, such as a Python float argument.
 
     Each new value would compile again. So `function` is traced on parameters, and then inlined.
     """
-
-    values = [x.value for x in arrays]
-
-    def body(region: Region) -> list[Value]:
-        return [
-            value_of(
-                function(
-                    *(
-                        parameter_like(region, x, value)
-                        for x, value in zip(arrays, values, strict=True)
-                    )
-                )
-            )
-        ]
-
-    callee = Callee("distribution", body, for_derivative=False)
-    y, *side = inline(callee.function, [*values, *callee.captured])
+    callee = _callee(function, *arrays)
+    y, *side = inline(callee.function, [*(x.value for x in arrays), *callee.captured])
     callee.commit(side)
     return TracedArray(y)
 
@@ -71,6 +78,64 @@ def _formula(family: Any, name: str, x: Any, shapes: Any) -> Any:
     vectors = [points, *(a if a.size == 1 else b for a, b in zip(shapes, spread, strict=True))]
     y = _ask(family, name, *(fresh(each).ravel() for each in vectors))
     return np.broadcast_to(as_array(y).astype(np.float64), points.size).reshape(points.shape)
+
+
+def _recorded(family: Any, name: str, x: Any, shapes: Any) -> Closure:
+    """A formula, as a function of arrays like these."""
+
+    def body(x: Any, *shapes: Any) -> Any:
+        return _formula(family, name, x, shapes)
+
+    callee = _callee(body, x, *shapes)
+    return Closure(callee.function.returning(callee.function.results[:1]), callee.captured)
+
+
+def _tail(family: Any, name: str, x: Any, shapes: Any) -> Any:
+    """A formula for `cdf` or `sf` that can be differentiated, where SciPy's is compiled code."""
+    if family.name in _BY_BETA:
+        a, b, z = _BY_BETA[family.name](np.floor(x), *shapes)
+        return (scipy.special.betainc if name == "cdf" else scipy.special.betaincc)(a, b, z)
+    points, *spread = (each.ravel() * 1.0 for each in np.broadcast_arrays(x, *shapes))
+    log_density = _recorded(family, "logpdf", as_array(points[0]), [as_array(a[0]) for a in spread])
+    end = _ask(family, "support", *spread)[name == "sf"] + 0 * points
+
+    def area(point: Any, end: Any, *shapes: Any) -> Any:
+        return integral(lambda t: np.exp(applied(log_density, t, *shapes)), end, point, 1e-11)
+
+    total = mapped(area, points, end, *spread)
+    return (total if name == "cdf" else -total).reshape(np.broadcast_arrays(x, *shapes)[0].shape)
+
+
+def _standard(family: Any, name: str, x: Any, *shapes: Any) -> Any:
+    return np.asarray(getattr(family, name)(x, *shapes))
+
+
+def _with_rule(family: Any, name: str, x: Any, shapes: Any) -> Any:
+    """A probability or a quantile. SciPy computes it if its formula cannot be traced."""
+    try:
+        with current_trace().only_tracing():
+            return applied(_recorded(family, name, x, shapes), x, *shapes)
+    except TraceError:
+        if not host.is_possible():
+            raise
+    y = host.call(_standard, (family, name, x, *shapes), {}, f"scipy.stats.{family.name}.{name}")
+    is_discrete = isinstance(family, scipy.stats.rv_discrete) and family.name not in _BY_BETA
+    if is_discrete or not current_depth().order:
+        return y
+    if name in ("ppf", "isf"):
+        callee = _callee(
+            lambda y, *shapes: _with_rule(family, "cdf" if name == "ppf" else "sf", y, shapes),
+            as_array(y),
+            *shapes,
+        )
+
+        def excess(y: Any) -> Any:
+            return applied(Closure(callee.function, callee.captured), y, *shapes) - x
+
+        return follows(y, excess, lambda y, r: r / push(excess, [y], [0 * y + 1]))
+    if name.startswith("log"):
+        return with_derivatives_of(y, np.log(_with_rule(family, name[3:], x, shapes)))
+    return with_derivatives_of(y, _tail(family, name, x, shapes))
 
 
 def _standardised(x: Any, loc: Any, scale: Any) -> Any:
@@ -97,12 +162,12 @@ def _probability(family: Any, name: str, x: Any, loc: Any, scale: Any, shapes: A
     ends = (-np.inf, 0) if name.startswith("log") else (0, 1)
     is_below = x < low if isinstance(family, scipy.stats.rv_discrete) else x <= low
     choices = ends if name.endswith("cdf") else ends[::-1]
-    return np.select([is_below, x >= high], choices, _formula(family, name, x, shapes))
+    return np.select([is_below, x >= high], choices, _with_rule(family, name, x, shapes))
 
 
 def _quantile(family: Any, name: str, q: Any, loc: Any, scale: Any, shapes: Any) -> Any:
     ends = _ask(family, "support", *shapes)
-    choices = [*(ends if name == "ppf" else ends[::-1]), _formula(family, name, q, shapes)]
+    choices = [*(ends if name == "ppf" else ends[::-1]), _with_rule(family, name, q, shapes)]
     return np.select([q == 0, q == 1, (q > 0) & (q < 1)], choices, np.nan) * scale + loc
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -107,3 +108,10 @@ def look_up(function: Any, *arguments: Any, **options: Any) -> Any:
         return NotImplemented
     found = dispatch.call(function, (*arguments[:at], x.padded, *arguments[at + 1 :]), options)
     return ragged(conversion.asarray(found), x.extents)
+
+
+@handles(np.broadcast_arrays)
+def _broadcast_arrays(_: Any, *given: Any, subok: Any = False) -> Any:
+    """These are copies, where NumPy's are views that should not be written to."""
+    model = functools.reduce(np.logical_or, (np.zeros_like(x, bool) for x in given))
+    return tuple(np.where(model, x, x) for x in given)

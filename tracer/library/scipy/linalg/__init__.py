@@ -1,3 +1,11 @@
 """`scipy.linalg`. The `overwrite_` options only permit savings, and nothing is overwritten."""
 
-from zymase.tracer.library.scipy.linalg import banded, decompositions, structured, systems  # noqa: F401
+# ruff: noqa: F401
+from zymase.tracer.library.scipy.linalg import (
+    banded,
+    decompositions,
+    functions,
+    structured,
+    symmetric_bands,
+    systems,
+)

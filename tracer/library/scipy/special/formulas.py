@@ -1,4 +1,4 @@
-"""`scipy.special`, for real arguments.
+"""The functions of `scipy.special` that are computed by formulas of our own, for real arguments.
 
 Where a function is pieced together, the piece at each point is smooth around it. So derivatives
 of every order are right at the joins, and at removable singularities.
@@ -15,15 +15,18 @@ from typing import Any
 import numpy as np
 import scipy.special
 
-from zymase.ir import Value, ops
+from zymase.ir import Binding, Value, ops
+from zymase.ir.analysis.contents import contents
 from zymase.ir.ops import select, special
 from zymase.tracer.arrays import dispatch, ufuncs
 from zymase.tracer.arrays.array import TracedArray, result
-from zymase.tracer.arrays.conversion import asarray, integer, integers, known_value, value_of
+from zymase.tracer.arrays.conversion import asarray, integer, integers, value_of
 from zymase.tracer.arrays.dispatch import implements, unsupported
 from zymase.tracer.arrays.ragged.array import handles
 from zymase.tracer.library.numpy.ragged.reductions import on_filled
+from zymase.tracer.library.scipy.special.slopes import RULED
 from zymase.tracer.state.checks import check
+from zymase.tracer.state.trace import current_trace
 
 _exp, _log, _log1p, _abs = ops.Exp(), ops.Log(), ops.Log1p(), ops.Abs()
 _erfc, _lgamma = special.Erfc(), special.Lgamma()
@@ -36,6 +39,8 @@ def _kernel(*names: str) -> Callable[[ufuncs.K], ufuncs.K]:
     def register(function: ufuncs.K) -> ufuncs.K:
         def on_reals(*operands: Value) -> Any:
             if any(x.dtype.kind == "c" for x in operands):
+                if names[0] in RULED:
+                    return RULED[names[0]](*operands)
                 raise unsupported(f"scipy.special.{names[0]} of complex numbers")
             return function(*operands)
 
@@ -147,6 +152,8 @@ def digamma(x: Value) -> Value:
 
 def _incomplete_gamma(op: special.Igamma | special.Igammac, a: Value, x: Value) -> Value:
     """For `a` zero or infinite, all the weight lies at that end."""
+    if a.binding == Binding.RUN_TIME and not current_trace().occasion.is_portable:
+        return RULED["gammainc" if op.sign > 0 else "gammaincc"](a, x)  # type: ignore[no-any-return]
     limit = ops.convert(a < x if op.sign > 0 else a > x, x.dtype)
     y = select(a.eq(0) | a.eq(np.inf), select(a.ne(x) & (x >= 0), limit, np.nan), op(a, x))
     return select((a >= 0) & (x >= 0), y, np.nan)
@@ -240,9 +247,9 @@ def multigammaln(a: Any, d: Any) -> Any:
 
 
 def _modified_bessel(order: Value, x: Value, scaled: bool) -> Value:
-    orders = np.unique(abs(known_value(order, "the order of a Bessel function")))
+    orders = np.unique(abs(contents(order))) if order.binding == Binding.CONSTANT else [np.nan]
     if not np.isin(orders, range(_HIGHEST_ORDER + 1)).all():
-        raise unsupported(f"an order other than a whole number up to {_HIGHEST_ORDER}")
+        return RULED["ive" if scaled else "iv"](order, x)  # type: ignore[no-any-return]
     y = x
     for n in orders:
         y = select(_abs(order).eq(n), special.BesselI(int(n), scaled)(x), y)

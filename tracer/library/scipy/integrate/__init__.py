@@ -1,0 +1,3 @@
+"""`scipy.integrate`."""
+
+from zymase.tracer.library.scipy.integrate import boundary, initial, quadrature  # noqa: F401
