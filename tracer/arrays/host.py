@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from zymase.ir import COUNTER, Array, TraceError, Value, Values, ops, types_of
+from zymase.ir import COUNTER, Array, Shape, TraceError, Value, Values, ops, types_of
 from zymase.ir.ops.host import Callback
 from zymase.tracer.arrays import conversion, layout, lending, operators
 from zymase.tracer.arrays.array import Kind, TracedArray
@@ -238,12 +238,12 @@ def call(
     name: str = "",
     reason: str | None = None,
     problem: str = "",
-    varying: Mapping[str, int] | None = None,
+    larger: Callable[[str, Shape], Shape] | None = None,
 ) -> Any:
     """`function(*arguments, **options)`, as plain Python, whenever the program gets here.
 
     `reason` is why it was not traced, if it has source. `problem` replaces the usual error for a
-    derivative. `varying` has the paths to results whose length along an axis will change.
+    derivative. `larger(path, shape)` is a shape that the result at that path may have later.
     """
     region, name = current_region(), name or public_name(function)
     trace, flat = region.trace, _Arguments()
@@ -275,7 +275,7 @@ def call(
     else:
         outline = routine.met[-1] if routine.met else None
     results = _emit(
-        routine, (problem or _no_derivative(name)) + routine.reason, outline, values, varying or {}
+        routine, (problem or _no_derivative(name)) + routine.reason, outline, values, larger
     )
     if routine.room is None:
         problem = f"what {name} returns is not known, since this call does not get there"
@@ -335,7 +335,7 @@ def _emit(
     problem: str,
     outline: Outline | None,
     values: list[Value],
-    varying: Mapping[str, int],
+    larger: Callable[[str, Shape], Shape] | None,
 ) -> Values:
     """The call, and the guard on its outline. Without one, that fails and tells what it is."""
     lessons, met = current_trace().lessons, routine.met
@@ -343,7 +343,7 @@ def _emit(
     is_general = len(met) > _MOST_EXACT - bool(loops or routine.takes_lengths)
     expected = routine.number(outline) if outline else None
     routine.room = room = outline and Room.around(
-        outline, [outline.stretched(varying, len(routine.lent)), *met * is_general]
+        outline, [outline.stretched(larger, len(routine.lent)), *met * is_general]
     )
 
     def learn(seen: int) -> None:

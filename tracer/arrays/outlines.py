@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,13 +42,13 @@ class Outline(NamedTuple):
     form: Form
     shapes: tuple[Shape, ...]
 
-    def stretched(self, axes: Mapping[str, int], first: int) -> Outline:
-        """Much longer at these paths and axes. The parts are the leaves from `first` on."""
-        shapes = [list(shape) for shape in self.shapes]
-        for path, leaf in tree.paths(self.form.structure):
-            if path in axes and type(leaf) is int and len(shapes[leaf - first]) > axes[path]:
-                shapes[leaf - first][axes[path]] = 2 * shapes[leaf - first][axes[path]] + 32
-        return Outline(self.form, tuple(map(tuple, shapes)))
+    def stretched(self, larger: Callable[[str, Shape], Shape] | None, first: int) -> Outline:
+        """With the shapes that `larger` gives. The parts are the leaves from `first` on."""
+        shapes = list(self.shapes)
+        for path, leaf in tree.paths(self.form.structure) if larger else ():
+            if larger and type(leaf) is int and leaf >= first:
+                shapes[leaf - first] = larger(path, self.shapes[leaf - first])
+        return Outline(self.form, tuple(shapes))
 
 
 class Results(tree.Flat):

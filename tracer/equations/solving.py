@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, TypeVar
 
-from zymase.ir import Binding, Function, TraceError, Value, ops
+from zymase.ir import Binding, Function, Shape, TraceError, Value, ops
 from zymase.ir.builder import Closure
 from zymase.tracer.arrays import conversion, dispatch, host, opaque
 from zymase.tracer.arrays.array import Composite, Kind, TracedArray, as_kind
@@ -204,13 +204,21 @@ class Solving:
         reason = current_trace().lessons.reasons.get(self._site)
         return host.call(self.function, *self._original, reason=reason)
 
-    def run(self, ruled: str = "", function: Any = None, **room: Any) -> Any:
-        """What SciPy returns. `ruled` names the parts that the stand-in will give derivatives."""
+    def run(self, ruled: str = "", varying: Collection[str] = ()) -> Any:
+        """What SciPy returns. `ruled` names the parts that the stand-in will give derivatives.
+
+        The fields that are `varying` have a last axis whose length changes from call to call.
+        """
+
+        def larger(path: str, shape: Shape) -> Shape:
+            is_varying = shape and path.strip("[']") in varying
+            return (*shape[:-1], 2 * shape[-1] + 32) if is_varying else shape
+
         trace = current_trace()
         if trace.occasion.is_portable or not host.is_possible():
             with trace.only_tracing():
                 return dispatch.untaught(self.function, *self._original)
-        given = function or self.function, self._bound.args, self._bound.kwargs
+        given = self.function, self._bound.args, self._bound.kwargs
         flat = tree.Flat()
         flat.add(given[1:])
         is_closed = all(x.is_pure and not x.whole.function.has_effects for x in self._functions)
@@ -220,7 +228,7 @@ class Solving:
         problem = (
             f"of what {self.name} returns, only {ruled} can be differentiated" if ruled else ""
         )
-        return host.call(_solve, given, {}, self.name, problem=problem, **room)
+        return host.call(_solve, given, {}, self.name, problem=problem, larger=larger)
 
 
 def solver(*functions: Any) -> Callable[[F], F]:

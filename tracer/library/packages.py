@@ -126,6 +126,8 @@ def _call_other(function: Any, /, *arguments: Any, **options: Any) -> Any:
     owner = getattr(function, "__objclass__", None)
     if owner in (np.ndarray, object) and arguments and conversion.is_traced(arguments[0]):
         return subclasses.inherited(name, *arguments, **options)
+    if owner in (float, int, complex) and arguments and conversion.is_traced(arguments[0]):
+        return getattr(arguments[0], name)(*arguments[1:], **options)
     if name == "__set__" and getattr(function.__self__, "__objclass__", None) is np.ndarray:
         return subclasses.inherited(name, arguments[0], function.__self__.__name__, *arguments[1:])
     is_moved = name not in _SHALLOW | _MUTATORS and function not in (id, callable)
@@ -219,7 +221,8 @@ def _is_walked(arguments: Any) -> bool:
 
 def _call_memoized(function: Any, arguments: Any, options: Any) -> Any:
     """Call a cached function untraced, so that its cache never holds a traced value."""
-    if conversion.binding((arguments, options)) == Binding.RUN_TIME:
+    is_late = conversion.binding((arguments, options)) == Binding.RUN_TIME
+    if is_late or (is_rewritten(function.__wrapped__) and hides_traced(function.__wrapped__)):
         return calls.call(function.__wrapped__, *arguments, **options)
     arguments, options = opaque.known((arguments, options), "an argument of a memoised function")
     guards, place = current_trace().guards, Remembered(function, (arguments, (*options.items(),)))
@@ -393,7 +396,7 @@ def _way_to_call(function: Any, arguments: Any, options: Any) -> Callable[..., A
         return rewritten(source)
     if subclasses.is_subclass(function):
         return functools.partial(calls.construct, current_region(), function)
-    if isinstance(function, type) and type(vars(function).get("__init__")) is types.FunctionType:
+    if isinstance(function, type) and type(function.__init__) is types.FunctionType:
         if not cpython.keeps_state_in_c(function):
             return functools.partial(calls.construct, current_region(), function)
     return None

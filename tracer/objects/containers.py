@@ -80,6 +80,21 @@ class _Tuple(Container):
         return tuple.__new__(self.cls, parts)
 
 
+class _TupleWithAttributes(_Tuple):
+    """SciPy's results have fields that are not among their items."""
+
+    def take_apart(self, x: Any) -> tuple[Hashable, Sequence[Any]]:
+        return (len(x), *vars(x)), [*x, *vars(x).values()]
+
+    def labels(self, keys: Any) -> list[str]:
+        return [*super().labels(keys[0]), *(f".{name}" for name in keys[1:])]
+
+    def make(self, keys: Any, parts: list[Any]) -> Any:
+        new = super().make(keys[0], parts[: keys[0]])
+        vars(new).update(zip(keys[1:], parts[keys[0] :], strict=True))
+        return new
+
+
 class Record(Container):
     """A type that is made from a few attributes."""
 
@@ -251,7 +266,8 @@ def container_for(cls: type) -> Container | None:
     for complete in LATE_ADDITIONS:
         complete()
     if issubclass(cls, tuple):
-        return _Tuple(cls) if cls is tuple or hasattr(cls, "_fields") else None
+        kind = _TupleWithAttributes if hasattr(cls, "_extra_fields") else _Tuple
+        return kind(cls) if cls is tuple or hasattr(cls, "_fields") else None
     if cls in SPECIAL:
         return SPECIAL[cls]
     for base in _BASES:

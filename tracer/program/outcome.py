@@ -16,6 +16,7 @@ from zymase.tracer.arrays.device import ConcreteArray, Viewing, view_of
 from zymase.tracer.arrays.inputs import Inputs, current_inputs
 from zymase.tracer.arrays.lending import library_container
 from zymase.tracer.arrays.ragged.array import RaggedArray, lifted
+from zymase.tracer.arrays.ragged.extents import Masked
 from zymase.tracer.objects import tree
 from zymase.tracer.objects.containers import SPECIAL, Container, Snapshot, container_of
 from zymase.tracer.objects.contents import duplicate, is_fixed
@@ -142,7 +143,8 @@ class Outcome:
                 special[n] = leaf
             elif type(leaf) is RaggedArray and leaf.binding() == Binding.RUN_TIME:
                 storage = leaf.padded.storage
-                if memory[storage] == 1 and storage not in owners:
+                is_scattered = any(type(x) is Masked for x in leaf.extents)
+                if (memory[storage] == 1 or is_scattered) and storage not in owners:
                     if not any(x.array.storage in {*owners, *memory} for x in storage.aliases):
                         special[n] = self._cut_to_length(leaf.packed())
         arrays = [asarray(leaf) for n, leaf in enumerate(leaves) if n not in special]

@@ -179,10 +179,13 @@ def construct(region: Region, cls: Any, /, *arguments: Any, **options: Any) -> A
         instance = (new if issubclass(cls, tuple | dict | list) else resolve(new))(
             cls, *arguments, **options
         )
+    if type(instance) is host.HostObject:  # `__new__` is compiled code.
+        host.call(cls.__init__, (instance, *arguments), options)
+        return instance
     if not isinstance(instance, cls):
         return instance
     region.made(instance)
-    initializer = class_member(region, type(instance), "__init__")
+    initializer = class_member(region, instance.__class__, "__init__")
     if cpython.is_dataclass_method(initializer):
         _initialize_dataclass(instance, initializer, arguments, options)
     elif type(initializer) is types.FunctionType:

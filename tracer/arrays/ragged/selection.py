@@ -11,7 +11,7 @@ import numpy as np
 
 from zymase.ir import INDEX, Binding, Value, ops
 from zymase.tracer.arrays import conversion, indexing, views
-from zymase.tracer.arrays.array import Kind, TracedArray
+from zymase.tracer.arrays.array import Composite, Kind, TracedArray
 from zymase.tracer.arrays.constants import is_weak
 from zymase.tracer.arrays.ragged import chunks
 from zymase.tracer.arrays.ragged.alignment import ASSIGNMENT, Mismatch, aligned, fitted
@@ -92,6 +92,8 @@ class Picked(NamedTuple):
 def _entry(item: Any) -> Any:
     if type(item) in conversion.ARRAY_LIKES:
         item = conversion.ARRAY_LIKES[type(item)](item)
+    if issubclass(type(item), Composite):
+        item = conversion.asarray(item)
     if not isinstance(item, RaggedArray):
         return indexing.entry_for(item)
     if item.dtype.kind not in "biu":

@@ -15,6 +15,7 @@ from zymase.tracer.arrays.array import PYTHON_TYPES, ArrayBase, Kind, TracedArra
 from zymase.tracer.arrays.conversion import asarray, integers, value_of
 from zymase.tracer.arrays.dispatch import implements, provides
 from zymase.tracer.arrays.inputs import current_inputs
+from zymase.tracer.arrays.ragged.array import lifted
 from zymase.tracer.library.numpy import shapes
 from zymase.tracer.library.numpy.creation import zeros
 from zymase.tracer.library.numpy.operands import require, require_host, stand_in
@@ -62,7 +63,7 @@ class Flags:
     aligned = True
 
     def __init__(self, array: TracedArray) -> None:
-        self._array = array
+        self._array = array = lifted(array).padded
         array.require_one_order()
         self.c_contiguous = self.contiguous = array.layout is None
         self.f_contiguous = self.fortran = array.is_fortran

@@ -143,7 +143,7 @@ class Records(Composite):
             leading = np.atleast_1d(options.get("order") or []).tolist()
             keys = [self._fields[x] for x in dict.fromkeys([*leading, *self._fields])]
             if all(conversion.is_traced(x) and x.ndim == 1 for x in keys):
-                order = np.lexsort(keys[::-1])
+                order = np.lexsort(tuple(keys[::-1]))
                 if function is not np.ndarray.sort:
                     return order if name == "argsort" else self[order]
                 self[...] = self[order]

@@ -175,6 +175,8 @@ def _view(x: Any, dtype: Any = None, type: Any = None) -> Any:
     if dtype is np.ndarray or is_subclass(dtype):
         dtype, type = None, dtype
     base = plain(x)
+    if base.kind is Kind.SCALAR and dtype is None:
+        return base
     return wrapped(base[...] if dtype is None else base.view(dtype), type or x.__class__, x)
 
 

@@ -49,7 +49,7 @@ def _solve_bvp(call: Solving) -> Any:
         return call.plainly()
     found = call.run(
         "`x`, `y`, `yp`, `p` and calls of `sol`",
-        varying={"['x']": 0, "['y']": 1, "['yp']": 1, "['rms_residuals']": 0},
+        varying=("x", "y", "yp", "rms_residuals"),
     )
     mesh = vector(call["x"])
     x = mesh[0] + (mesh[-1] - mesh[0]) * _refined(found["x"])

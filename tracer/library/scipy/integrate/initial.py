@@ -125,7 +125,7 @@ def _solve_ivp(call: Solving) -> Any:
     ):
         found = explicit.solved(call, function, y0, name, site)
     else:
-        varying = {"['t']": 0, "['y']": 1} if has_own_times else {}
+        varying = ("t", "y") if has_own_times else ()
         found = call.run("the times and the states", varying=varying)
     if (
         not call.order
