@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -32,22 +33,21 @@ def _product(op: ops.DotGeneral, operands: Sequence[Array], results: Sequence[Ar
     np.matmul(a, b.mT, out=results[0].reshape(*a.shape[:2], -1))
 
 
-def _lapack(name: str, x: Array) -> Any:
+@functools.cache
+def _lapack(name: str, dtype: Any) -> Any:
     import scipy.linalg  # It takes long to load.
 
-    return scipy.linalg.get_lapack_funcs(name, (x,))
+    return scipy.linalg.get_lapack_funcs(name, dtype=dtype)
 
 
 @run.register
 def _lu(op: ops.LU, operands: Sequence[Array], results: Sequence[Array]) -> None:
     (a,), (factors, orders) = operands, results
-    factorize = _lapack("getrf", a)
-    for at in np.ndindex(a.shape[:-2]):
+    factorize, exchange = _lapack("getrf", a.dtype), _lapack("laswp", float)
+    rows = np.arange(a.shape[-1], dtype=float)[:, None]
+    for at in itertools.product(*map(range, a.shape[:-2])):
         factors[at], pivots, _ = factorize(a[at])
-        order = list(range(len(pivots)))
-        for row, pivot in enumerate(pivots.tolist()):
-            order[row], order[pivot] = order[pivot], order[row]
-        orders[at] = order
+        orders[at] = exchange(rows, pivots)[:, 0]
 
 
 @run.register

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from zymase.ir import INDEX, Binding, Flags, ops
+from zymase.ir import INDEX, Binding, Flags
 from zymase.ir.ops.custom import lacks_forward_mode
 from zymase.ir.ops.host import Raise
 from zymase.tracer.arrays.conversion import asarray, value_of
@@ -54,8 +54,6 @@ _ROOM = 512
 """The steps that there is room for at first, besides one for each time that is asked for."""
 _MOST_STEPS = 200_000
 """An explicit method that needs more gives way to the stiff one, which gives up."""
-_TAPED_SIZE = 32
-"""For a larger stiff system, reverse mode factorises again and does not store the factors."""
 
 
 class Accuracy(NamedTuple):
@@ -117,7 +115,7 @@ def _mesh(
         def scale(new: Any) -> Any:
             size = np.maximum(abs(z), abs(new))
             later = np.maximum(size[1:], peak)
-            later += 1e-3 * later.max(1, keepdims=True)
+            later = 3 * later + 1e-2 * later.max(1, keepdims=True)
             return accuracy.atol + rtol * np.concatenate([size[:1], later]) + 1e-300
 
         goal = row(times, target)
@@ -213,8 +211,6 @@ class Flow:
     def _ruled(self, states: Any, times: Any, count: Any) -> Any:
         (function, captured), method, (spare, guess) = self._f, self._method, self._room()
         order, room = min(self._order, 2) * (not lacks_forward_mode(function)), spare + len(times)
-        is_large = isinstance(method, Extrapolation) and states.shape[1] > _TAPED_SIZE
-        policy = ops.Periodic(1) if is_large else None
 
         def f(t: Any, y: Any, *parameters: Any) -> Any:
             return applied(function, y, t, *parameters)
@@ -246,7 +242,6 @@ class Flow:
                     y0,
                     zeros(states.shape),
                     bound=room,
-                    policy=policy,
                 )
                 _compare(constant(found), constant(states), count, atol, guess)
                 return found * np.where(arrived & (steps <= room), 1, np.nan)

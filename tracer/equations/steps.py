@@ -132,7 +132,7 @@ class Extrapolation:
         """A step that `is_short` of what the tolerance allows stops at the first order that will do."""
         inverse, highest = (
             self._linearised(f, t, z[0]),
-            np.clip(2.5 - 0.5 * np.log10(rtol), 4, _HIGHEST).astype(int),
+            np.clip(3.5 - 0.5 * np.log10(rtol), 4, _HIGHEST).astype(int),
         )
 
         def raised(k: Any, changes: Any, *_: Any) -> list[Any]:

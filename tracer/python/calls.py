@@ -12,6 +12,8 @@ import warnings
 from collections.abc import Callable, Iterator
 from typing import Any, cast
 
+import numpy as np
+
 from zymase.ir import TraceError
 from zymase.tracer.arrays import conversion, host, registry
 from zymase.tracer.objects.places import UNSET, Attribute, Remembered
@@ -40,6 +42,7 @@ _NO_SOURCE = (
     "shape=...) for buffers, np.stack for np.array, np.take for indexing, and np.sin for math.sin"
 )
 _GENERATOR_MANAGER = contextlib.contextmanager(iter).__code__
+_WITH_ERRSTATE = np.errstate()(iter).__code__
 _SINGLE_DISPATCH = cast(Any, functools.singledispatch(len)).__code__
 
 
@@ -65,6 +68,8 @@ def resolve(function: Any) -> Any:
     if kind is types.FunctionType and hasattr(function, "__wrapped__"):
         if function.__code__ is _GENERATOR_MANAGER:
             return contextlib.contextmanager(resolve(vars(function)["__wrapped__"]))
+        if function.__code__ is _WITH_ERRSTATE:
+            return resolve(vars(function)["__wrapped__"])
         if function.__code__ is _SINGLE_DISPATCH:
             return functools.partial(_dispatch, vars(function)["dispatch"])
     if kind is functools.partial:
