@@ -9,6 +9,7 @@ from scipy.sparse import csr_array
 
 import zymase as zy
 from zymase import sparse_hessian, sparse_jacobian
+from scipy.sparse.linalg import spsolve
 
 N = 12
 X = np.random.default_rng(0).uniform(0.5, 1.5, N)
@@ -144,8 +145,8 @@ def test_inside_a_compiled_function():
     assert_exact(matrix, expected)
     np.testing.assert_allclose(product, expected @ X)
     np.testing.assert_allclose(dense, expected)
-    with pytest.raises(zy.TraceError, match="toarray"):
-        zy.compile(lambda x: np.linalg.solve(sparse_hessian(rosenbrock)(x), x))(X)
+    step = zy.compile(lambda x: spsolve(sparse_hessian(rosenbrock)(x), x))(X)
+    np.testing.assert_allclose(expected @ step, X)
 
 
 def test_refusals():

@@ -5,6 +5,10 @@ import pytest
 
 import zymase as zy
 from support.scipy_cases import POINT, every_case
+import scipy
+import runpy
+import importlib
+from pathlib import Path
 
 DIRECTION = np.array([0.6, -0.5, 0.8])
 CASES = every_case()
@@ -54,3 +58,11 @@ def test_call(case, request):
     points = np.stack([POINT, 1.01 * POINT])
     batched = zy.grad(lambda points: zy.vmap(lambda p: total(p)[0])(points).sum())(points)
     assert_near(batched, [gradient, both(points[1])[0]], case.tolerance)
+
+
+@pytest.mark.skipif(not scipy.__version__.startswith("1.17."), reason="the page is for SciPy 1.17")
+def test_the_table_in_the_docs_is_current():
+    script = runpy.run_path(str(Path(__file__).parents[2] / "docs/scipy_support.py"))
+    assert script["PAGE"].read_text() == script["page"]()
+    for module, names in script["supported"]().items():
+        assert names <= set(dir(importlib.import_module(f"scipy.{module}")))

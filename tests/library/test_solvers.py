@@ -28,7 +28,9 @@ def test_explicit_methods_take_the_steps_of_scipy(method):
         asked = integrate.solve_ivp(swing, (3, 0), y, method, [3, 1.1, 1, 0], args=(a,), rtol=1e-6)
         return own, asked
 
-    like_numpy(f, (1.0, np.array([1.0, 0])), (30.0, np.array([2.0, 1])))
+    compiled = zy.compile(f)
+    for given in (1.0, np.array([1.0, 0])), (30.0, np.array([2.0, 1])):
+        assert_same(compiled(*given), f(*given), 1e-7)
     assert "callback" not in str(zy.code_hlo(f, 1.0, np.ones(2)))
 
 
