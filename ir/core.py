@@ -270,7 +270,8 @@ class Op:
 
     def attributes(self, symbol: Callable[[Function], str] = attrgetter("name")) -> list[str]:
         """The fields in MLIR. Saved text holds their names, so those must not change."""
-        fields = ((field.name, getattr(self, field.name)) for field in dataclasses.fields(self))
+        printed = (each for each in dataclasses.fields(self) if each.metadata.get("printed", True))
+        fields = ((field.name, getattr(self, field.name)) for field in printed)
         return [
             f"{name} = @{symbol(x)}" if isinstance(x, Function) else f"{name} = {attribute(x)}"
             for name, x in fields

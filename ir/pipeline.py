@@ -13,6 +13,7 @@ from zymase.ir.autodiff.plan.hoist_derivatives import hoist_derivatives
 from zymase.ir.autodiff.plan.mapped_reads import sink_mapped_reads
 from zymase.ir.autodiff.plan.merge_derivatives import merge_derivatives
 from zymase.ir.autodiff.plan.modes import choose_modes
+from zymase.ir.autodiff.smoothing.spectra import depth_of
 from zymase.ir.autodiff.wide.sweeps import Sweep
 from zymase.ir.builder import replay_nested
 from zymase.ir.passes.calls import share_calls
@@ -118,18 +119,23 @@ MINIMAL = Pipeline((Differentiate(remove_dead_code), remove_dead_code))
 """Only what it takes to execute."""
 
 
+def _expander(function: Function) -> Expander:
+    """For code that may be differentiated twice more."""
+    return Expander(POST_PASSES, True, depth_of(function) + 2)
+
+
 def expanded(function: Function) -> Function:
     """Without derivative ops, but still with the rules that further derivatives need."""
     if not function.contains(ops.Derivative | ops.Batch | ops.Call):
         return remove_dead_code(function)
     planned = _PLANNED(function)
     with ops.sums_are_loose():
-        return remove_dead_code(Expander(POST_PASSES, structured=True).expand(planned))
+        return remove_dead_code(_expander(function).expand(planned))
 
 
 def optimized_sweep(function: Function, seeds: Flags) -> Sweep:
     """For a function whose results are all derivatives along the flagged parameters."""
-    expander = Expander(POST_PASSES, structured=True)
+    expander = _expander(function)
     planned = _PLANNED(function)
     with ops.sums_are_loose():
         return expander.sweep_of(planned, seeds, [True] * len(function.results))

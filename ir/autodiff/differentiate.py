@@ -10,6 +10,8 @@ from zymase.ir import Flags, Function, Instruction, TensorType, Value, Values, o
 from zymase.ir.autodiff.forward import push_forward
 from zymase.ir.autodiff.plan.jacobians import expand_jacobians
 from zymase.ir.autodiff.reverse import pull_back
+from zymase.ir.autodiff.smoothing.rewriting import smoothed
+from zymase.ir.autodiff.smoothing.spectra import depth_of, with_close_values
 from zymase.ir.autodiff.wide.factor import factor_out
 from zymase.ir.autodiff.wide.sweeps import Sweep
 from zymase.ir.batching import vectorize
@@ -31,7 +33,8 @@ def differentiate(function: Function, post_passes: Pass, structured: bool = Fals
     `structured`, wide derivatives make use of what is known of their seeds and their readers.
     """
     with ops.sums_are_loose():
-        return _drop_markers(finish_rules(Expander(post_passes, structured).expand(function)))
+        expander = Expander(post_passes, structured, depth_of(function))
+        return _drop_markers(finish_rules(expander.expand(with_close_values(function))))
 
 
 def _drop_markers(function: Function) -> Function:
@@ -43,8 +46,9 @@ def _drop_markers(function: Function) -> Function:
 
 
 class Expander:
-    def __init__(self, post_passes: Pass, structured: bool) -> None:
-        self._structured = structured
+    def __init__(self, post_passes: Pass, structured: bool, order: int) -> None:
+        """`order` bounds the number of derivatives that are taken of any code."""
+        self._structured, self._order = structured, order
         self._sweeps: dict[ops.Derivative, Sweep] = {}
         self._post_passes = post_passes
         self._generated: dict[object, Function] = {}
@@ -107,6 +111,8 @@ class Expander:
 
     def _narrow(self, op: ops.Derivative) -> ops.Body:
         callee = rewrite(self._callee(op.callee), smooth.before_derivatives)
+        constant = (ops.Activity.CONST, ops.Activity.CONST_NO_NEED)
+        callee = smoothed(callee, [each not in constant for each in op.activity], self._order)
         seeded, derived = op.shadowed()
         wanted = [Slot(n, True) in set(op.result_slots) for n in range(len(derived))]
 

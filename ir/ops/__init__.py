@@ -17,6 +17,7 @@ from zymase.ir.ops import (
     foreign_rule,
     fourier,
     host,
+    known,
     matrices,
     routine,
     sorting,

@@ -7,7 +7,8 @@ to within rounding, has no derivative, and gets NaN.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import field, replace
+from typing import Any, Self
 
 import numpy as np
 
@@ -32,17 +33,29 @@ _ROUNDING = 32
 """Values that differ by fewer units in the last place of the largest one count as repeated."""
 
 
-def _inverse_gap(gap: Value, values: Value) -> Value:
-    """`1 / gap`, or NaN where the gap may be nothing but rounding."""
-    largest = ops.reduce(ops.ReduceMax, ops.Abs()(values), [values.ndim - 1])
-    noise = per_matrix(largest * float(_ROUNDING * np.finfo(values.dtype).eps), gap)
-    return ops.select(ops.Abs()(gap) > noise, ops.full(gap.type, 1), np.nan) / gap
+def resolution(values: Value, like: Value, closeness: float = 0) -> Value:
+    """For each pair of values, the gap that may be rounding, plus this share of their size."""
+    sizes = ops.Abs()(values)
+    largest = ops.reduce(ops.ReduceMax, sizes, [values.ndim - 1])
+    noise = per_matrix(largest * float(_ROUNDING * np.finfo(values.dtype).eps), like)
+    return (
+        noise + per_row(sizes * closeness, like) + per_column(sizes * closeness, like)
+        if closeness
+        else noise
+    )
 
 
-def _over_gaps(change: Value, values: Value, squared: bool = False) -> Value:
+def _inverse_gap(gap: Value, values: Value, closeness: float = 0) -> Value:
+    """`1 / gap`, or NaN where the gap is too small to tell."""
+    is_clear = ops.Abs()(gap) > resolution(values, gap, closeness)
+    return ops.select(is_clear, ops.full(gap.type, 1), np.nan) / gap
+
+
+def _over_gaps(change: Value, values: Value, order: int, squared: bool = False) -> Value:
     """`change[i, j] / (values[j] - values[i])` off the diagonal, and zero on it."""
     column, row = per_column(values, change), per_row(values, change)
-    weights = _inverse_gap(column - row, values)
+    closeness = float(np.finfo(values.dtype).eps) ** (0.5 if order == 1 else 0.27) if order else 0
+    weights = _inverse_gap(column - row, values, closeness)
     weights = weights / (column + row) if squared else weights
     return change * ops.convert(ops.select(on_diagonal(change), 0, weights), change.dtype)
 
@@ -80,7 +93,17 @@ def _sandwich(left: Value, middle: Value, right: Value) -> Value:
     return ops.matmul(hermitian_transpose(left), ops.matmul(middle, right))
 
 
-class Eigh(MatrixFunction):
+class Decomposition(MatrixFunction):
+    order: int = field(default=0, kw_only=True, metadata={"printed": False})
+    """If not zero, values also count as repeated where this many derivatives would lose half their
+    digits.
+    """
+
+    def wary(self, order: int) -> Self:
+        return replace(self, order=order)
+
+
+class Eigh(Decomposition):
     """Reads one triangle, and gives `(values, vectors)`, with the values ascending."""
 
     name = "zymase.eigh"
@@ -96,14 +119,14 @@ class Eigh(MatrixFunction):
 
     def differential(self, da: Value, a: Value, w: Value, v: Value) -> Values:
         change = _sandwich(v, hermitian_from(da, self.lower), v)
-        dv = ops.matmul(v, _over_gaps(change, w))
+        dv = ops.matmul(v, _over_gaps(change, w, self.order))
         if a.dtype.kind == "c":
             anchors = _in_row(v, 0 if self.lower else a.shape[-1] - 1)
             dv -= v * per_column(_phase_drift(v, dv, anchors), v)
         return _shared(ops.real(change), w), dv
 
 
-class Eig(MatrixFunction):
+class Eig(Decomposition):
     """Gives complex `(values, vectors)`. A vector has length one and its largest element real."""
 
     name = "zymase.eig"
@@ -124,7 +147,7 @@ class Eig(MatrixFunction):
         simple = sensitivity < float(np.finfo(v.dtype).eps) ** -0.5 / _ROUNDING
         inverse *= per_row(ops.select(simple, ops.full(w.type, 1), np.nan), v)
         change = ops.matmul(inverse, ops.matmul(ops.convert(da, v.dtype), v))
-        dv = ops.matmul(v, _over_gaps(change, w))
+        dv = ops.matmul(v, _over_gaps(change, w, self.order))
         realness = ops.select(ops.imag(v).eq(0), ops.Abs()(v), 0)
         anchors = realness.eq(per_column(ops.reduce(ops.ReduceMax, realness, [v.ndim - 2]), v))
         anchors &= ops.CumulativeSum(v.ndim - 2)(ops.convert(anchors, np.int32)).eq(1)
@@ -132,7 +155,7 @@ class Eig(MatrixFunction):
         return _shared(change, w), dv - v * per_column(drift, v)
 
 
-class SVD(MatrixFunction):
+class SVD(Decomposition):
     """Gives `(u, s, vh)`, with `s` descending."""
 
     name = "zymase.svd"
@@ -157,21 +180,21 @@ class SVD(MatrixFunction):
     def differential(self, da: Value, a: Value, u: Value, s: Value, vh: Value) -> Values:
         v = hermitian_transpose(vh)
         if a.shape[-2] >= a.shape[-1]:
-            du, ds, dv = _tall_svd_change(da, u, s, v)
+            du, ds, dv = _tall_svd_change(da, u, s, v, self.order)
         else:
-            dv, ds, du = _tall_svd_change(hermitian_transpose(da), v, s, u)
+            dv, ds, du = _tall_svd_change(hermitian_transpose(da), v, s, u, self.order)
         return du, ds, hermitian_transpose(dv)
 
 
-def _tall_svd_change(da: Value, whole: Value, s: Value, v: Value) -> Values:
+def _tall_svd_change(da: Value, whole: Value, s: Value, v: Value, order: int) -> Values:
     m, n = da.shape[-2:]
     u = submatrix(whole, columns=slice(n))
     pushed = ops.matmul(da, v)
     change = ops.matmul(hermitian_transpose(u), pushed)
     sizes, inverse_sizes = (ops.convert(x, da.dtype) for x in (s, _inverse_gap(s, s)))
     left, right = change * per_column(sizes, change), change * per_row(sizes, change)
-    du = ops.matmul(u, _over_gaps(left + hermitian_transpose(left), s, squared=True))
-    dv = ops.matmul(v, _over_gaps(right + hermitian_transpose(right), s, squared=True))
+    du = ops.matmul(u, _over_gaps(left + hermitian_transpose(left), s, order, squared=True))
+    dv = ops.matmul(v, _over_gaps(right + hermitian_transpose(right), s, order, squared=True))
     if m > n:
         du += (pushed - ops.matmul(u, change)) * per_column(inverse_sizes, u)
     if da.dtype.kind == "c":
@@ -187,10 +210,10 @@ def _tall_svd_change(da: Value, whole: Value, s: Value, v: Value) -> Values:
     return du, _shared(ops.real(change), s), dv
 
 
-class _ValuesOnly(MatrixFunction):
+class ValuesOnly(MatrixFunction):
     """Saves computing the vectors, unless it is differentiated."""
 
-    def with_vectors(self) -> tuple[MatrixFunction, int]:
+    def with_vectors(self) -> tuple[Decomposition, int]:
         """The whole decomposition, and which of its results the values are."""
         raise NotImplementedError
 
@@ -207,25 +230,25 @@ class _ValuesOnly(MatrixFunction):
         return (whole.emit(*operands)[index],)
 
 
-class Eigvalsh(_ValuesOnly):
+class Eigvalsh(ValuesOnly):
     name = "zymase.eigvalsh"
     lower: bool = True
 
-    def with_vectors(self) -> tuple[MatrixFunction, int]:
+    def with_vectors(self) -> tuple[Decomposition, int]:
         return Eigh(self.lower), 0
 
 
-class Eigvals(_ValuesOnly):
+class Eigvals(ValuesOnly):
     name = "zymase.eigvals"
 
-    def with_vectors(self) -> tuple[MatrixFunction, int]:
+    def with_vectors(self) -> tuple[Decomposition, int]:
         return Eig(), 0
 
 
-class SingularValues(_ValuesOnly):
+class SingularValues(ValuesOnly):
     name = "zymase.singular_values"
 
-    def with_vectors(self) -> tuple[MatrixFunction, int]:
+    def with_vectors(self) -> tuple[Decomposition, int]:
         return SVD(), 1
 
 

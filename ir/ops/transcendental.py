@@ -67,7 +67,7 @@ class Logistic(Unary):
         return 1 / (1 + np.exp(-x))
 
     def derivative(self, x: Value, y: Value) -> Operand:
-        return y * (1 - y)
+        return y * self(-x)  # `1 - y` would lose every digit for large `x`.
 
 
 class Sin(Unary):

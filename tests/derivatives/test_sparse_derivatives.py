@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 import scipy.optimize
 from scipy.sparse import csr_array
+from scipy.sparse.linalg import spsolve
 
 import zymase as zy
 from zymase import sparse_hessian, sparse_jacobian
-from scipy.sparse.linalg import spsolve
 
 N = 12
 X = np.random.default_rng(0).uniform(0.5, 1.5, N)

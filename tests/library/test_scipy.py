@@ -1,14 +1,15 @@
 """Values against SciPy, and derivatives against finite differences."""
 
+import importlib
+import runpy
+from pathlib import Path
+
 import numpy as np
 import pytest
+import scipy
 
 import zymase as zy
 from support.scipy_cases import POINT, every_case
-import scipy
-import runpy
-import importlib
-from pathlib import Path
 
 DIRECTION = np.array([0.6, -0.5, 0.8])
 CASES = every_case()

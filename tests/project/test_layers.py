@@ -13,7 +13,7 @@ ROOT = Path(__file__).parents[2]
 LAYERS = """
     ir.errors ir.strict ir.types ir.index_maps ir.syntax ir.core ir ir.source_lines ir.constants
     ir.builder ir.interpret ir.ops ir.printer ir.verify ir.analysis ir.batching ir.passes
-    ir.autodiff ir.autodiff.wide ir.autodiff.plan ir.autodiff.differentiate ir.pipeline
+    ir.autodiff ir.autodiff.smoothing ir.autodiff.wide ir.autodiff.plan ir.autodiff.differentiate ir.pipeline
 
     tracer.private tracer.user_code tracer.rewrite tracer.objects tracer.state tracer.arrays
     tracer.python tracer.callees tracer.equations tracer.library tracer.program

@@ -40,6 +40,7 @@ from zymase.tracer.equations.functions import (
     with_row,
     zeros,
 )
+from zymase.tracer.equations.jumps import Jumps
 from zymase.tracer.equations.rules import like, ruled, warn_where, with_derivatives_of
 from zymase.tracer.equations.solving import vector
 from zymase.tracer.equations.steps import Extrapolation, runge_kutta
@@ -212,6 +213,8 @@ class Flow:
         (function, captured), method, (spare, guess) = self._f, self._method, self._room()
         order, room = min(self._order, 2) * (not lacks_forward_mode(function)), spare + len(times)
 
+        jumps = Jumps.of(function, self._order, guess.location)
+
         def f(t: Any, y: Any, *parameters: Any) -> Any:
             return applied(function, y, t, *parameters)
 
@@ -231,9 +234,9 @@ class Flow:
             def solution(y0: Any, *parameters: Any) -> Any:
                 def step(n: Any, y: Any, found: Any) -> list[Any]:
                     t = row(starts, n)
-                    y = method.step(
-                        lambda t, y: f(t, y, *parameters), t, y, row(ends, n) - t, row(orders, n)
-                    )
+                    end, k = row(ends, n), row(orders, n)
+                    new = method.step(lambda t, y: f(t, y, *parameters), t, y, end - t, k)
+                    y = new + jumps.term(y, t, new, end, parameters) if jumps else new
                     return [y, with_row(found, row(targets, n), y)]
 
                 _, found = repeat(

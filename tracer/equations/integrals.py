@@ -15,6 +15,7 @@ import numpy as np
 
 from zymase.ir import Binding
 from zymase.tracer.arrays.conversion import asarray
+from zymase.tracer.callees.parts import current_depth
 from zymase.tracer.equations.functions import (
     Body,
     applied,
@@ -33,14 +34,17 @@ from zymase.tracer.equations.functions import (
     with_row,
     zeros,
 )
+from zymase.tracer.equations.jumps import Jumps
 from zymase.tracer.equations.rules import ruled, with_derivatives_of
 from zymase.tracer.equations.solving import vector
+from zymase.tracer.user_code import user_location
 
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(10)
 _AT = np.concatenate([_NODES / 2 + 0.5, _NODES / 4 + 0.25, _NODES / 4 + 0.75])
 _FINE = np.concatenate([0 * _WEIGHTS, _WEIGHTS / 4, _WEIGHTS / 4])
 _COARSE = np.concatenate([_WEIGHTS / 2, 0 * _WEIGHTS, 0 * _WEIGHTS])
 _DEEPEST, _MOST_PANELS = 200, 20_000
+_CELLS = 63
 _ONLY_NOISE = 1e-12
 _WIDEST = 0.25
 """A wider panel could miss a peak that SciPy has seen."""
@@ -135,6 +139,23 @@ def _insets(f: Body, ends: Any, span: Any) -> Any:
     return np.where(np.all(bend <= 0, 1), 0, span / 4)
 
 
+def _with_jumps(total: Any, g: Body, parameters: Sequence[Any]) -> Any:
+    """Each piece is searched in cells, whose edges stay clear of its ends."""
+    nothing = zeros([0])
+    function, _ = closed(
+        lambda _, u, piece, *rest: g(piece, u, *rest), nothing, 0.5, np.int64(0), *parameters
+    )
+    jumps = Jumps.of(function, current_depth().order, user_location())
+    edges = table(np.clip(np.linspace(0, 1, _CELLS + 1), 1e-5, 1 - 1e-5))
+
+    def add(n: Any, found: Any) -> Any:
+        assert jumps is not None
+        low, high = (row(edges, n % _CELLS + k) for k in range(2))
+        return found + jumps.term(nothing, low, nothing, high, [n // _CELLS, *parameters])
+
+    return repeat(_CELLS * (len(parameters[0]) - 1), add, total)[0] if jumps else total
+
+
 def integral(f: Body, a: Any, b: Any, rtol: Any, points: Any = None, value: Any = None) -> Any:
     """The integral of `f` from `a` to `b`. `value` is SciPy's, if it has been computed."""
     may_move = any(asarray(x).binding() == Binding.RUN_TIME for x in (a, b))
@@ -168,7 +189,12 @@ def integral(f: Body, a: Any, b: Any, rtol: Any, points: Any = None, value: Any 
         )
         return packed([applied(function, x, *rest)], float) * (width * slope)
 
-    total = _integral(stretched, rtol, [knots, *arrays(captured)])
+    parameters = [knots, *arrays(captured)]
+    total = _integral(stretched, rtol, parameters)
+    if Jumps.of(
+        closed(lambda _, x: packed([applied(at, x)], float), zeros([0]), a).function, 1, None
+    ):
+        total = _with_jumps(total, stretched, parameters)
     (kind,) = function.result_types
     kind = kind if kind.inexact else kind.with_dtype(np.dtype(float))
     (model,) = unpacked(np.where(a > b, -total, total), [kind])

@@ -114,10 +114,10 @@ def _iterate(
     tolerance = max(min(float(rtol), 1e-6), 1000 * np.finfo(b.dtype).eps)
     for method in methods:
         x, failure = getattr(linalg, method)(matrix, b / scale, rtol=tolerance, M=inverse)
-        if not failure:
+        if not failure and np.abs(matrix @ x - b / scale).max() < tolerance**0.5:
             return [x * scale]
     message = "the linear system of a derivative did not converge, so the derivative is NaN"
-    warnings.warn(f"{message}. Precondition the system, or solve it directly", RuntimeWarning, 2)
+    warnings.warn(f"{message}. It may be singular, or need a preconditioner", RuntimeWarning, 2)
     return [b * np.nan]
 
 

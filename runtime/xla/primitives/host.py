@@ -27,7 +27,7 @@ def _bytes(x: Any) -> Any:
 
 
 @lower.register
-def _call_host(op: Callback | Notify | Draw | Routine | Ufunc, *operands: Any) -> list[Any]:
+def _call_host(op: Callback | Notify | Draw | Routine | Ufunc, *operands: Any) -> Any:
     takes = [TensorType(x.shape, x.dtype) for x in operands]
     gives = op.result_types(*takes)
 
@@ -42,4 +42,5 @@ def _call_host(op: Callback | Notify | Draw | Routine | Ufunc, *operands: Any) -
     shapes = [jax.ShapeDtypeStruct((y.nbytes,), np.uint8) for y in gives]
     call = functools.partial(io_callback, ordered=True) if op.is_ordered else jax.pure_callback
     returned = call(run, shapes, *map(_bytes, operands))
-    return [data.view(y.dtype).reshape(y.shape) for data, y in zip(returned, gives, strict=True)]
+    results = [data.view(y.dtype).reshape(y.shape) for data, y in zip(returned, gives, strict=True)]
+    return results[0] if isinstance(op, Ufunc) else results

@@ -229,3 +229,29 @@ linalg(
     "solve_circulant solve_toeplitz",
     lambda p: la.solve_circulant(p, NOISE[0]) + la.solve_toeplitz((p, p**2), NOISE[1]),
 )
+
+
+linalg("eigh", lambda p: sum(la.eigh(general(p), np.diag(p), type=n)[1] ** 2 for n in (1, 2, 3)))
+solving("norm", lambda p: sl.norm(sp.diags(p) @ sp.diags(p)))
+
+
+@sparse("csr_array")
+def shared_data(p):
+    data = p * 1
+    a = sp.csr_array((data, [0, 1, 0], [0, 2, 3]))
+    b = a.T
+    a *= 2
+    data += 1
+    return b.toarray()
+
+
+class Stencil(sl.LinearOperator):
+    def __init__(self, weights):
+        super().__init__(float, (12, 12))
+        self.weights = weights
+
+    def _matvec(self, v):
+        return (3 + self.weights[0]) * v - self.weights[1] * (np.roll(v, 1) + np.roll(v, -1))
+
+
+solving("LinearOperator", krylov(sl.cg, Stencil))

@@ -305,3 +305,18 @@ def solvers_in_solvers(p):
     return so.minimize(
         lambda x: (quantile(x[0]) - p[0]) ** 2 + p[1] * x[0] ** 2, [0.1], bounds=[(0, 1)], tol=1e-13
     ).fun
+
+
+@integrate("odeint", tolerance=1e-3, value_tolerance=1e-6)
+def dose_and_thermostat(p):
+    def slopes(y, t):
+        return [(p[0] if t < p[1] else 0) - y[0], 1 - y[1] if y[1] < p[2] else 2]
+
+    return si.odeint(slopes, [0, 0], [0, 2], **TIGHT)[-1]
+
+
+integrate(
+    "quad",
+    lambda p: si.quad(lambda t: t * p[1] if t < p[0] else p[2], 0, 2, epsabs=1e-12, limit=200)[0],
+    tolerance=1e-4,
+)

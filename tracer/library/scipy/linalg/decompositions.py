@@ -9,7 +9,7 @@ import scipy.linalg
 
 from zymase.ir import ops
 from zymase.ir.ops.exponential import matrix_exponential
-from zymase.ir.ops.matrices import hermitian_from
+from zymase.ir.ops.matrices import hermitian_from, hermitian_transpose
 from zymase.tracer.arrays.array import Kind, TracedArray, result
 from zymase.tracer.arrays.conversion import asarray, integers, value_of
 from zymase.tracer.arrays.dispatch import implements, unsupported
@@ -56,6 +56,7 @@ def eigh(
     overwrite_b: Any = False,
     check_finite: Any = True,
     subset_by_index: Any = None,
+    type: int = 1,
 ) -> Any:
     """The vectors have NumPy's signs. SciPy's depend on which of LAPACK's drivers it picks."""
     given = taken(*([a] if b is None else [a, b]), check_finite=check_finite)
@@ -64,8 +65,11 @@ def eigh(
         if metric[0].shape != x.shape:
             raise ValueError(f"wrong b dimensions {metric[0].shape}, should be {x.shape}")
         factor = decompositions.checked_cholesky(metric[0], lower=True)
-        x = ops.TriangularSolve()(factor, x)
-        x = ops.TriangularSolve(left_side=False, transpose_a="ADJOINT")(factor, x)
+        if type == 1:
+            x = ops.TriangularSolve()(factor, x)
+            x = ops.TriangularSolve(left_side=False, transpose_a="ADJOINT")(factor, x)
+        else:
+            x = ops.matmul(hermitian_transpose(factor), ops.matmul(x, factor))
     n = x.shape[-1]
     first, last = (0, n - 1) if subset_by_index is None else integers(subset_by_index)
     if subset_by_index is not None and not 0 <= first <= last < n:
@@ -73,7 +77,9 @@ def eigh(
     if eigvals_only:
         return decompositions.eigvalsh(TracedArray(x))[..., first : last + 1]
     w, v = decompositions.eigh(TracedArray(x))
-    if metric:
+    if metric and type == 3:
+        v = TracedArray(ops.matmul(factor, v.value))
+    elif metric:
         v = TracedArray(ops.TriangularSolve(transpose_a="ADJOINT")(factor, v.value))
     return w[..., first : last + 1], v[..., first : last + 1]
 

@@ -27,7 +27,7 @@ from zymase.tracer.library.scipy.sparse.matrix import (
     like_result,
     quietly,
 )
-from zymase.tracer.library.scipy.sparse.places import CLASSES, Places
+from zymase.tracer.library.scipy.sparse.places import CLASSES, NATIVE, Places
 from zymase.tracer.python import calls
 from zymase.tracer.python.values import load
 
@@ -39,6 +39,10 @@ _ZERO_PRESERVING = (
 
 def outcome(function: Callable[..., Any], *operands: Any, **options: Any) -> Any:
     def blank(x: Any) -> Any:
+        if (
+            type(x) is Sparse and x.format == "dia"
+        ):  # SciPy cannot multiply those without diagonals.
+            return x.__class__((np.zeros((1, x.shape[1]), x.dtype), [0]), x.shape)
         return x.__class__(x.shape, dtype=x.dtype) if type(x) is Sparse else stand_in(x)
 
     return quietly(function, *map(blank, operands), **options)
@@ -166,9 +170,7 @@ def _operator(name: str, form: str) -> Callable[..., Any]:
         if found is NotImplemented:
             found = Sparse.untraced(getattr(operator, f"__{name}__"), ordered, {}, f"sparse {name}")
         if form == "i" and name in ("mul", "truediv") and _is_scalar(operands[1]):
-            given[0].become(
-                found.entries()[0], found.entries()[1].astype(given[0].dtype, casting="same_kind")
-            )
+            given[0].refill(found.entries()[1].astype(given[0].dtype, casting="same_kind"))
             return given[0]
         return found
 
@@ -248,6 +250,15 @@ class _Methods:
     def trace(self: Any, offset: int = 0) -> Any:
         return self.diagonal(offset).sum()
 
+    def transpose(self: Any, axes: Any = None, copy: bool = False) -> Any:
+        """Those of CSR, CSC and COO share their data."""
+        places, data = self.entries()
+        if self.format not in NATIVE or axes is not None or self.ndim != 2:
+            return self.rearranged(lambda labels: labels.transpose(axes))
+        return Sparse(
+            Places.of(places.numbered().T, places.prunes)[0], fresh(data) if copy else data
+        )
+
     def getH(self: Any) -> Any:
         return self.conjugate().transpose()
 
@@ -287,7 +298,7 @@ def _converting(form: str) -> Callable[..., Any]:
     return lambda self, copy=False: self.asformat(form, copy)
 
 
-for _name in "transpose reshape diagonal getrow getcol sorted_indices".split():
+for _name in "reshape diagonal getrow getcol sorted_indices".split():
     setattr(Sparse, _name, _moving(_name))
 for _name in _ZERO_PRESERVING.split():
     setattr(Sparse, _name, _mapping(_name))

@@ -14,7 +14,7 @@ from zymase.tracer.equations.functions import taken
 from zymase.tracer.library.numpy.operands import fresh
 from zymase.tracer.library.scipy.sparse.arithmetic import built, outcome
 from zymase.tracer.library.scipy.sparse.matrix import Labels, Sparse, gathered, is_sparse, quietly
-from zymase.tracer.library.scipy.sparse.places import CLASSES, Places, in_format
+from zymase.tracer.library.scipy.sparse.places import CLASSES, NATIVE, Places, in_format
 from zymase.tracer.python.values import load
 from zymase.tracer.user_code import parameter_names
 
@@ -26,6 +26,12 @@ def _constructed(
 ) -> Any:
     """Triplets go by way of COO, since other formats would add up their labels."""
     labels, shape = Labels(), opaque.known(shape, _PLACES)
+    if is_sparse(arg1) and arg1.format == cls.__name__[:3] in NATIVE and shape is None:
+        places, data = load(arg1).entries()
+        return Sparse(
+            Places(cls, places.shape, places.index, places.prunes),
+            data.astype(dtype or data.dtype, copy=copy),
+        )
     if type(arg1) is not tuple:
         given = labels.of(arg1)
         labels.prunes |= not is_sparse(arg1)

@@ -229,3 +229,10 @@ def _expm_multiply(call: Solving) -> Any:
         return like(found, flow.at(table([1.0]), found[None]))
     start, stop = (vector(call[name])[0] for name in ("start", "stop"))
     return flow.at(np.linspace(start, stop, len(found), call["endpoint"] is not False), found)
+
+
+@implements(sl.norm)
+def norm(x: Any, ord: Any = None, axis: Any = None) -> Any:
+    if ord not in (None, "fro") or axis is not None:
+        raise unsupported("this norm of a sparse matrix")
+    return np.linalg.norm(load(x).summed()[1])

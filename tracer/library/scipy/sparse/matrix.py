@@ -88,6 +88,13 @@ class Sparse(StandIn):
         for n, part in enumerate((places, data, made({}))):
             region.assign(Element(self._held, n), part)
 
+    def refill(self, new: Any) -> None:
+        """New values in the same places, which matrices that share the data get too."""
+        if self.format in NATIVE and not self._held[2]:
+            self._held[1][...] = new
+        else:
+            self.become(self.entries()[0], new)
+
     def as_stored(self) -> tuple[Places, Any]:
         """Without the entries that SciPy would have dropped. Which those are is guarded."""
         places, data = self.entries()
@@ -121,7 +128,7 @@ class Sparse(StandIn):
     def __getattr__(self, name: str) -> Any:
         if name in ("indices", "indptr", "row", "col", "coords", "nnz", "size"):
             places = self.as_stored()[0]
-            found = getattr(places.filled(np.ones(len(places))), name)
+            found = getattr(places.numbered(), name)
             return tree.mapped(_read_only, found)
         return super().__getattr__(name)
 

@@ -100,6 +100,9 @@ class Places:
         index = [tuple(self.index)] if self.format == "coo" else self.index
         return cls((np.zeros(len(self), bool), *index), self.shape)
 
+    def numbered(self) -> Any:
+        return self.filled(np.arange(1.0, len(self) + 1))
+
     def filled(self, data: Array) -> Any:
         """A real matrix that shares nothing. Its constructor would check the places every time."""
         matrix = object.__new__(type(self._model))

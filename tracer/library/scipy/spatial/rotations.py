@@ -16,6 +16,10 @@ from zymase.tracer.library.numpy.operands import as_array, fresh, require
 from zymase.tracer.library.stand_ins import Made
 from zymase.tracer.python import calls
 
+_SHEARED = Rotation.from_matrix([[1, 1, 0], [0, 1, 0], [0, 0, 1]])
+_ORTHOGONALISES = math.isclose(_SHEARED.magnitude(), math.atan(0.5))
+"""Whether `from_matrix` takes the nearest rotation, as it does from SciPy 1.15.2 on."""
+
 
 def _vectors(x: Any, *shape: int) -> Any:
     given = as_array(x).astype(float)
@@ -86,7 +90,7 @@ def _from_matrix(matrix: Any, *, assume_valid: Any = False) -> Any:
         return (m / scale + cofactors / scale**2) / 2
 
     m = _vectors(matrix, 3, 3)
-    if not assume_valid:
+    if _ORTHOGONALISES and not assume_valid:
         require(
             ~(_cofactors(m)[1] <= 0),
             ValueError,

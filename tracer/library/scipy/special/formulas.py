@@ -396,7 +396,10 @@ def logsumexp(
     if weights:  # A weight of zero absorbs anything.
         terms = np.where((weights[0] == 0) & ~np.isfinite(terms), 0, terms * weights[0])
     total = np.sum(terms, axes, keepdims=True)
-    parts = [np.log(abs(total) if return_sign else total) + peak, np.sign(total)]
+    # Where every term is `-inf`, the slope of the logarithm would turn their zero tangents into NaN.
+    is_empty = np.all(x.real == -np.inf, axes, keepdims=True)
+    log = np.log((abs(total) if return_sign else total) + is_empty)
+    parts = [log + np.where(is_empty, -np.inf, peak).astype(dtype), np.sign(total)]
     parts = parts if keepdims else [np.squeeze(part, axes)[()] for part in parts]
     return tuple(parts) if return_sign else parts[0]
 

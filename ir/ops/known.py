@@ -1,0 +1,68 @@
+"""Values that have been computed as the user wrote them, with derivatives in a form that cannot
+overflow. They exist only while derivatives are taken.
+
+With `b = c + a * exp(u)`, all derivatives of `1 / b` and `log(b)` are polynomials in `1 / b` and
+`exp(u) / b`. Both stay in range where `exp(u)` and the powers of `b` do not.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from zymase.ir import Operand, TensorType, Value, ops
+from zymase.ir.ops.families import Elementwise
+
+
+class Known(Elementwise):
+    """Its value is its first operand. Its derivatives are in the others."""
+
+    trivial = True
+
+    def infer(self, *types: TensorType) -> TensorType:
+        self.require(len(set(types)) == 1 and len(types) >= self.arity, "operand types differ")
+        return types[0]
+
+    def evaluate(self, *arrays: Any, **_: Any) -> Any:
+        return arrays[0]
+
+
+class KnownExp(Known):
+    """`(y, t)` for `y = exp(t)`."""
+
+    name = "zymase.known_exp"
+
+    def partial(self, index: int, y: Value, *_: Value) -> Operand | None:
+        return y if index else None
+
+
+class KnownLog(Known):
+    """`(y, c, 1 / b, *terms)` for `y = log(b)`. Each term is `a, u, exp(u) / b`."""
+
+    name = "zymase.known_log"
+
+    def partial(self, index: int, y: Value, *operands: Value) -> Operand | None:
+        if index == 1:
+            return KnownExp()(operands[2], -y)
+        if index < 3 or index % 3 == 2:
+            return None
+        a, u, share = operands[index - index % 3 :][:3]
+        share = KnownExp()(share, u - y)
+        return share if index % 3 == 0 else share if a.splat == 1 else a * share
+
+
+class KnownLogCosh(Known):
+    """`(y, u)` for `y = log(cosh(u))`."""
+
+    name = "zymase.known_log_cosh"
+
+    def partial(self, index: int, y: Value, _: Value, u: Value) -> Operand | None:
+        return ops.Tanh()(u) if index else None
+
+
+class KnownQuotient(Known):
+    """`(y, a, log(b), 1 / b)` for `y = a / b`."""
+
+    name = "zymase.known_quotient"
+
+    def partial(self, index: int, y: Value, *operands: Value) -> Operand | None:
+        return KnownExp()(operands[3], -operands[2]) if index == 1 else -y if index == 2 else None
