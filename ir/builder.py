@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple, Self, cast
+from typing import Any, ClassVar, NamedTuple, Self, cast
 
 import numpy as np
 
@@ -39,6 +39,9 @@ class Builder(Scope):
 
     A value from outside is captured: it becomes an extra parameter, which keeps regions closed.
     """
+
+    latest: ClassVar[list[Location | None]] = [None]
+    """The line of the last op that any thread has emitted, for reports of progress."""
 
     def __init__(self) -> None:
         outer = scope.get()
@@ -130,7 +133,8 @@ class Builder(Scope):
         if op.evaluable:
             binding = max([operand.binding for operand in inputs], default=Binding.CONSTANT)
         results = tuple([Value(type, self, binding, op, inputs, n) for n, type in enumerate(types)])
-        self._instructions.append(Instruction(op, inputs, results, self.locate()))
+        location = self.latest[0] = self.locate()
+        self._instructions.append(Instruction(op, inputs, results, location))
         return results
 
     def close(self, results: Iterable[Value], name: str = "region") -> Closure:

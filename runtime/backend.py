@@ -14,14 +14,14 @@ import abc
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from zymase.ir import Array, Function, ops
+from zymase.ir import Function, ops
 from zymase.ir.passes.status import Failures, thread_status
 
 
 class Lowered(NamedTuple):
     run: Callable[..., list[Any]]
     """Maps `(*constants, *arguments)` to the results. jax can trace it."""
-    constants: list[Array]
+    constants: list[Any]
     """The constants that are too large to embed in the code. The caller passes them to `run`."""
 
 

@@ -7,15 +7,19 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import jax
 import numpy as np
 
-from zymase.ir import Array, Function, pipeline
-from zymase.runtime.devices import find_device, remembering_upload, wholly_on
+from zymase.ir import Array, Function, Shape, pipeline
+from zymase.runtime.devices import Device, find_device, remembering_upload, wholly_on
 from zymase.runtime.jitted import Jitted
 from zymase.runtime.native.backend import Native
 from zymase.runtime.native.costs import is_one_kernel
 from zymase.runtime.native.direct import Direct
+from zymase.runtime.native.kernel import Kernel
+from zymase.runtime.process import AFTER_FORK, forked, once
 from zymase.runtime.stages import Stopwatch
+from zymase.runtime.store import Store, folder
 from zymase.runtime.xla.backend import XLA
 
 HAS_KERNELS = os.name == "posix"
@@ -36,23 +40,55 @@ class Executable:
         fast_math: bool = False,
         native: bool = True,
         is_callee: bool = False,
+        is_stored: bool = True,
     ) -> None:
+        """After a fork XLA cannot run, so the function is one kernel if it can be."""
+        self._function, is_callee = function, is_callee or bool(forked)
         passes = pipeline.OPTIMIZED if optimize else pipeline.MINIMAL
-        self._function = passes(pipeline.loosen(function) if fast_math else function)
+        self._optimized = once(lambda: passes(pipeline.loosen(function) if fast_math else function))
         self._device = device = find_device(backend)
         self._home = None if backend is None else wholly_on(device)
         self._xla = XLA(device, optimize, exact=not fast_math)
         self._native = native and device.platform == "cpu" and HAS_KERNELS
-        self.is_direct = self._native and is_one_kernel(self._function, is_callee)
+        options = optimize, fast_math, self._native, is_callee, backend
+        self._store = (
+            Store(function, options, _setting(device)) if is_stored and folder() else Store()
+        )
+        self._compile = functools.partial(_kernel, self._store, self._optimized)
+        self.is_direct = self._store.fetch(
+            "route", lambda: is_one_kernel(self.optimized, is_callee) and self._native
+        )
         self._programs: dict[bool, Jitted] = {}
         self._kernels: dict[tuple[tuple[int, int], ...], Direct] = {}
+
+    @property
+    def optimized(self) -> Function:
+        return self._optimized()
+
+    def kernels(self) -> list[Function]:
+        """The parts of the function that are kernels."""
+        if self.is_direct or not self._native:
+            return [self.optimized] * self.is_direct
+        (backend := Native(self._xla)).prepare(self.optimized)
+        return backend.functions
+
+    def compile(self) -> None:
+        """Do now what a first call on arrays in row order would."""
+        if not self.is_direct:
+            self._program().load()
+            return
+        strides = (None,) * len(self._function.parameters)
+        kernel = self._compile(strides, {}, Stopwatch(self._function.name))
+        self._kernels[()] = Direct(self._function, (), lambda *_: kernel, takes_strides=False)
 
     def _program(self, shardings: Sequence[Any] = ()) -> Jitted:
         devices = {device for x in shardings if x is not None for device in x.device_set}
         native = self._native and len(devices) <= 1 and all(x.platform == "cpu" for x in devices)
         if native not in self._programs:
             backend = Native(self._xla) if native else self._xla
-            self._programs[native] = Jitted(self._function, backend, self._device, self._home)
+            self._programs[native] = Jitted(
+                self._function, self._optimized, backend, self._device, self._home, self._store
+            )
         return self._programs[native]
 
     def __call__(
@@ -70,7 +106,7 @@ class Executable:
         if not self.is_direct:
             return self._program()(arguments, watch)
         if writes not in self._kernels:
-            self._kernels[writes] = Direct(self._function, writes)
+            self._kernels[writes] = Direct(self._function, writes, self._compile)
         return self._kernels[writes].run(arguments, watch)
 
     @property
@@ -96,8 +132,31 @@ class Executable:
         return self._program(shardings).optimized_hlo(shardings)
 
 
+def _setting(device: Device) -> str:
+    """What else decides the code that XLA makes."""
+    flags = {name: x for name, x in jax.config.values.items() if "cache" not in name}
+    return repr(
+        (device.device_kind, device.id, device.client.platform_version, jax.device_count(), flags)
+    )
+
+
+def _kernel(
+    store: Store,
+    optimized: Callable[[], Function],
+    strides: Sequence[Shape | None],
+    in_place: Mapping[int, int],
+    watch: Stopwatch,
+) -> Kernel:
+    def make() -> Kernel:
+        with watch.stage("xla", "making machine code with LLVM", optimized()):
+            return Kernel(optimized(), strides, in_place)
+
+    return store.fetch((strides, in_place), make)
+
+
 executable_for = functools.lru_cache(maxsize=64)(Executable)
 """Traces that come out the same share one executable."""
+AFTER_FORK.append(executable_for.cache_clear)
 
 
 @functools.lru_cache(maxsize=256)

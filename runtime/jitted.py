@@ -4,19 +4,23 @@ from __future__ import annotations
 
 import functools
 import itertools
+import pickle
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from jax.experimental import serialize_executable
 
-from zymase.ir import Array, Function
+from zymase.ir import Array, DType, Function
+from zymase.ir.passes.status import Failures
 from zymase.ir.types import BFLOAT16
 from zymase.runtime import private
 from zymase.runtime.backend import Backend, Build
 from zymase.runtime.devices import Device, download, result_shardings
 from zymase.runtime.process import forked, interruptibly, refuse_if_forked
 from zymase.runtime.stages import Stopwatch
+from zymase.runtime.store import NotStorable, Store
 from zymase.runtime.xla.cpu.staging import staged
 
 _ADOPTED_BYTES = 1 << 16
@@ -26,33 +30,84 @@ _idle_scopes: list[Any] = []
 """`jax.enable_x64` scopes that no thread is in. Making one takes as long as entering it."""
 
 
+class _Program(NamedTuple):
+    """All that it takes to call a function on NumPy arrays. It can be stored."""
+
+    run: Any
+    constants: list[Any]
+    ending: _Ending
+    is_fresh: list[bool]
+    """For each result, whether it has memory of its own."""
+    computes: bool
+
+
+class _Ending(NamedTuple):
+    failures: Failures
+    notifies: bool
+    wait: Callable[[list[Any]], None] | None
+
+
+class _Code:
+    """An XLA executable, which pickles if it does not call Python."""
+
+    def __init__(self, jitted: Any, lowered: Any, compiled: Any, device: Device) -> None:
+        self.call, self._parts = jitted, (lowered, compiled, device)
+
+    def __getstate__(self) -> bytes:
+        lowered, compiled, device = self._parts
+        if "_callback" in (text := lowered.as_text()):
+            raise NotStorable
+        try:
+            code = serialize_executable.serialize(compiled)
+        except (ValueError, jax.errors.JaxRuntimeError):
+            raise NotStorable from None
+        return pickle.dumps((code, device.platform, device.id, "lapack_" in text))
+
+    def __setstate__(self, state: bytes) -> None:
+        code, platform, number, needs_lapack = pickle.loads(state)
+        if needs_lapack:
+            private.load_lapack()
+        devices = [x for x in jax.devices(platform) if x.id == number]
+        with jax.enable_x64(True):
+            self.call = serialize_executable.deserialize_and_load(*code, platform, devices)
+
+
 class Jitted:
     """A function that is compiled at its first call. 64-bit types are on only around each call."""
 
-    def __init__(self, function: Function, backend: Backend, device: Device, home: Any) -> None:
+    def __init__(
+        self,
+        traced: Function,
+        optimized: Callable[[], Function],
+        backend: Backend,
+        device: Device,
+        home: Any,
+        store: Store,
+    ) -> None:
         """`home` is the sharding for the results, or None if they follow the arguments."""
         refuse_if_forked()
-        self._backend, self._home, self._types = backend, home, function.parameter_types
-        self._build = build = backend.build(function)
-        self.function = function = build.function
-        with jax.enable_x64(True), jax.default_device(device):
-            self._constants = [jax.device_put(x) for x in build.lowered.constants]
+        self._backend, self._device, self._home, self._store = backend, device, home, store
+        self._name, self._types = traced.name, traced.parameter_types
+        self._result_types, self._optimized = traced.result_types, optimized
         self._variants: dict[object, Callable[..., Any]] = {}
         self.direct: Callable[..., Any] | None = None
         """After the first call: the quickest way to make another. One result comes bare."""
-        self._checked = functools.partial(_checked, build)
-        fresh = {y for each in function.instructions for y in each.results}
-        self._stages = device.platform == "cpu" and not fresh.isdisjoint(function.results)
-        self._to_host = [
-            _adopt
-            if device.platform == "cpu"
-            and y in fresh
-            and y.dtype != BFLOAT16
-            and y.type.nbytes >= _ADOPTED_BYTES
-            and function.results.count(y) == 1
-            else np.array
-            for y in function.results[: len(function.results) - bool(build.failures)]
-        ]
+
+    @functools.cached_property
+    def _build(self) -> Build:
+        return self._backend.build(self._optimized())
+
+    @functools.cached_property
+    def _ending(self) -> _Ending:
+        return _Ending(self._build.failures, self._build.notifies, self._build.wait)
+
+    @functools.cached_property
+    def _constants(self) -> list[Any]:
+        return self._uploaded(self._build.lowered.constants)
+
+    def _uploaded(self, constants: Sequence[Any]) -> list[Any]:
+        with jax.enable_x64(True), jax.default_device(self._device):
+            return [jax.device_put(np.asarray(x)) for x in constants]
 
     def _jit(self, arguments: Sequence[Any], replaces: Mapping[int, int]) -> Any:
         build = self._build  # With no cycle through `self`, an evicted one is freed at once.
@@ -61,8 +116,8 @@ class Jitted:
             results = build.lowered.run(*arguments)
             return results[0] if len(results) == 1 else results
 
-        program.__name__ = self.function.name
-        shapes = [y.shape for y in self.function.results]
+        program.__name__ = self._name
+        shapes = [y.shape for y in build.function.results]
         if build.failures:
             shapes[-1] = ()  # The status is never sharded.
         placed = result_shardings(arguments, shapes, self._home)
@@ -74,37 +129,69 @@ class Jitted:
             options["out_shardings"] = placed[0] if len(placed) == 1 else placed
         return jax.jit(program, compiler_options=build.options or None, **options)
 
-    def _first_run(self, jitted: Any, arguments: Sequence[Any], watch: Stopwatch | None) -> Any:
+    def _compiled(
+        self, arguments: Sequence[Any], replaces: Mapping[int, int], watch: Stopwatch | None
+    ) -> _Code:
+        """jax keeps what this compiles, for the calls to come."""
         refuse_if_forked()
-        size = sum(1 for _ in self.function.walk())
-        watch = watch or Stopwatch(self.function.name)
-        stage = watch.stage("xla", f"{self._backend.name} has {size:,} ops to do")
-        with jax.enable_x64(True):
-            with stage:  # jax keeps what this compiles, and the run is not timed with it.
-                try:
+        watch = watch or Stopwatch(self._name)
+        activity = f"making machine code with {self._backend.name}"
+        with watch.stage("xla", activity, self._optimized()):
+            jitted = self._jit(arguments, replaces)
+            try:
+                with jax.enable_x64(True):
                     lowered = jitted.lower(*self._constants, *arguments)
-                    interruptibly(jax.enable_x64(True)(lowered.compile))
-                except (NotImplementedError, jax.errors.JaxRuntimeError) as error:
-                    raise self._backend.explain(self.function, error) from error
-            return jitted(*self._constants, *arguments)
+                compiled = interruptibly(jax.enable_x64(True)(lowered.compile))
+            except (NotImplementedError, jax.errors.JaxRuntimeError) as error:
+                raise self._backend.explain(self._build.function, error) from error
+        return _Code(jitted, lowered, compiled, self._device)
+
+    def load(self, arguments: Sequence[Any] | None = None, watch: Stopwatch | None = None) -> None:
+        """Make `direct`."""
+
+        def make() -> _Program:
+            blanks = [np.empty(*x) for x in self._types] if arguments is None else arguments
+            code, build = self._compiled(blanks, {}, watch), self._build
+            made, results = (
+                {y for x in build.function.instructions for y in x.results},
+                build.function.results,
+            )
+            is_fresh = [y in made and results.count(y) == 1 for y in results]
+            return _Program(
+                code, build.lowered.constants, self._ending, is_fresh, not made.isdisjoint(results)
+            )
+
+        self.direct = self._make_direct(self._store.fetch(type(self._backend).__name__, make))
 
     def __call__(self, arguments: Sequence[Any], watch: Stopwatch | None = None) -> list[Array]:
         """The results as writable arrays that share memory with nothing."""
+        if self._store:  # Stored code does not convert Python's numbers.
+            arguments = [
+                np.asarray(x, y.dtype) for x, y in zip(arguments, self._types, strict=True)
+            ]
         if self.direct is None:
-            jitted = self._jit((), {})
-            results = self._checked(self._first_run(jitted, arguments, watch))
-            self.direct = self._make_direct(jitted)
-            return [convert(y) for convert, y in zip(self._to_host, results, strict=True)]
+            self.load(arguments, watch)
+        assert self.direct is not None
         outputs = self.direct(*arguments)
-        return [outputs] if len(self._to_host) == 1 else outputs
+        return [outputs] if len(self._result_types) == 1 else outputs
 
-    def _make_direct(self, jitted: Any) -> Callable[..., Any]:
-        """Every line here is paid for on each call."""
-        run = functools.partial(jitted, *self._constants) if self._constants else jitted
-        to_host, checked, idle_scopes = self._to_host, self._checked, _idle_scopes
-        x64 = private.x64
+    def _make_direct(self, program: _Program) -> Callable[..., Any]:
+        """Every line of what it gives is paid for on each call."""
+        is_cpu, build, run = self._device.platform == "cpu", program.ending, program.run.call
+        if self._store:
+            run = functools.partial(_with_arrays, run, [x.dtype for x in self._types])
+        if program.constants:
+            is_built = "_build" in vars(self)
+            constants = self._constants if is_built else self._uploaded(program.constants)
+            run = functools.partial(run, *constants)
+        to_host = [
+            _adopt
+            if is_cpu and is_fresh and y.dtype != BFLOAT16 and y.nbytes >= _ADOPTED_BYTES
+            else np.array
+            for y, is_fresh in zip(self._result_types, program.is_fresh, strict=False)
+        ]
+        checked, idle_scopes, x64 = functools.partial(_checked, build), _idle_scopes, private.x64
         single = to_host[0] if len(to_host) == 1 else None
-        build = self._build
         is_bare = single is not None and not (build.failures or build.notifies or build.wait)
 
         def direct(*arguments: Any) -> Any:
@@ -125,7 +212,7 @@ class Jitted:
             return [convert(y) for convert, y in zip(to_host, checked(results))]  # noqa: B905
 
         # Fetching a result waits for the program, so the staged memory is free again by then.
-        return staged(direct, self._types) if self._stages else direct
+        return staged(direct, self._types) if is_cpu and program.computes else direct
 
     def on_device(
         self, arguments: Sequence[Any], replaces: Mapping[int, int], watch: Stopwatch | None = None
@@ -137,14 +224,10 @@ class Jitted:
         """
         refuse_if_forked()
         key = (*replaces.items(), *[getattr(x, "sharding", None) for x in arguments])
-        if key in self._variants:
-            with jax.enable_x64(True):
-                results = self._variants[key](*self._constants, *arguments)
-        else:
-            jitted = self._jit(arguments, replaces)
-            results = self._first_run(jitted, arguments, watch)
-            self._variants[key] = jitted
-        return self._checked(results)
+        if key not in self._variants:
+            self._variants[key] = self._compiled(arguments, replaces, watch).call
+        with jax.enable_x64(True):
+            return _checked(self._ending, self._variants[key](*self._constants, *arguments))
 
     def optimized_hlo(self, shardings: Sequence[Any] = ()) -> str:
         """`shardings` are those of the first arguments."""
@@ -154,7 +237,16 @@ class Jitted:
             return self._jit(inputs, {}).lower(*self._constants, *inputs).compile().as_text() or ""
 
 
-def _checked(build: Build, returned: Any) -> list[Any]:
+def _with_arrays(run: Callable[..., Any], dtypes: list[DType], *arguments: Any) -> Any:
+    """Stored code takes exactly the types that it was compiled for, and so no Python number."""
+    given = list(arguments)
+    for n in range(-len(dtypes), 0):
+        if type(given[n]) in (bool, int, float, complex):
+            given[n] = np.asarray(given[n], dtypes[n])
+    return run(*given)
+
+
+def _checked(build: _Ending, returned: Any) -> list[Any]:
     results = returned if type(returned) is list else [returned]
     if build.wait:
         build.wait(results)

@@ -4,6 +4,7 @@
 """
 
 import contextlib
+import importlib
 import sys
 
 import jax
@@ -32,3 +33,8 @@ def embedding_constants() -> contextlib.AbstractContextManager[object]:
     """Newer versions of jax otherwise make a large constant an extra parameter of the module."""
     limit = getattr(config, "embedded_constants_max_bytes", contextlib.nullcontext)
     return limit(sys.maxsize)
+
+
+def load_lapack() -> None:
+    """jax does this when it lowers a factorisation, which stored code skips."""
+    importlib.import_module("jaxlib.cpu._lapack").initialize()

@@ -9,7 +9,7 @@ import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 from zymase.ir import ZymaseError
 from zymase.runtime import private
@@ -19,7 +19,9 @@ T = TypeVar("T")
 
 forked: list[bool] = []
 """Not empty in a process that was forked after XLA had started. Its threads did not come along."""
-_unfinished: set[Future[object]] = set()
+AFTER_FORK: list[Callable[[], None]] = []
+"""These drop compiled programs in such a process, since they may be XLA's."""
+_unfinished: set[Future[Any]] = set()
 
 
 def refuse_if_forked() -> None:
@@ -34,14 +36,16 @@ def _after_fork() -> None:
     _unfinished.clear()
     if private.backends_are_initialized():
         forked.append(True)
+        for forget in AFTER_FORK:
+            forget()
 
 
-def interruptibly(work: Callable[[], object]) -> None:
+def interruptibly(work: Callable[[], T]) -> T:
     """Do `work` in a thread. Ctrl-C ends the wait, and the thread is waited for at exit.
 
     XLA cannot be stopped while it compiles, and crashes if the process is torn down around it.
     """
-    future: Future[object] = Future()
+    future: Future[T] = Future()
 
     def run() -> None:
         try:
@@ -52,7 +56,7 @@ def interruptibly(work: Callable[[], object]) -> None:
     _unfinished.add(future)
     future.add_done_callback(_unfinished.discard)
     threading.Thread(target=run, daemon=True).start()
-    future.result()
+    return future.result()
 
 
 @atexit.register

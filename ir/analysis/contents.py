@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from zymase.ir import Array, IRError, Value
+from zymase.ir import Array, Binding, IRError, Value
 from zymase.ir.analysis.uses import last_uses
 
 _SMALL = 1024
@@ -92,3 +92,11 @@ def contents(
                 if last[need] == n:
                     known.release(need)
     return known[value]
+
+
+def contents_if_constant(value: Value) -> Array | None:
+    """None also where a closed region has captured a constant, and no longer knows which."""
+    try:
+        return contents(value) if value.binding == Binding.CONSTANT else None
+    except IRError:
+        return None

@@ -10,6 +10,7 @@ import numpy as np
 from zymase.ir import COUNTER, TensorType, Value, Values, ops
 from zymase.ir.autodiff.loop_adjoint import LoopAdjoint
 from zymase.ir.constants import constant, index_constant, zeros
+from zymase.ir.remarks import in_bytes, remark
 
 TAPE_BUDGET = 256 * 2**20
 """The bytes that one loop may store for its reverse sweep, unless the user sets a policy."""
@@ -168,6 +169,20 @@ def choose_schedule(
     loop: LoopAdjoint, bound: int | None, policy: ops.Policy
 ) -> Taped | EverySegment | BinomialSegments:
     """Without a `bound`, the schedule needs no records from the forward sweep."""
+    chosen = _schedule(loop, bound, policy)
+    each = f"{in_bytes(loop.trip_bytes)} a trip"
+    if isinstance(chosen, Taped):
+        remark("tape", f"tape of {in_bytes(chosen.bound * loop.trip_bytes)}, at {each}")
+    else:
+        size = chosen.period * loop.trip_bytes + chosen.slots * loop.state_bytes
+        text = f"tape and checkpoints of up to {in_bytes(size)}, at {each}: trips are run again"
+        remark("tape", text, "`zymase.checkpointing` trades memory for time")
+    return chosen
+
+
+def _schedule(
+    loop: LoopAdjoint, bound: int | None, policy: ops.Policy
+) -> Taped | EverySegment | BinomialSegments:
     trip_bytes, state_bytes = max(loop.trip_bytes, 1), max(loop.state_bytes, 1)
     slots = max(TAPE_BUDGET // 2 // state_bytes, 2)
     period = max(TAPE_BUDGET // 2 // trip_bytes, 1)

@@ -22,6 +22,7 @@ from zymase.ir.passes.calls import inline_calls
 from zymase.ir.passes.driver import rewrite
 from zymase.ir.passes.finish_rules import finish_rules
 from zymase.ir.passes.simplify import smooth
+from zymase.ir.remarks import remark
 
 Pass: TypeAlias = Callable[[Function], Function]
 
@@ -83,6 +84,11 @@ class Expander:
             case ops.Call():
                 return inline(op.callee, operands, self._visit)
             case ops.Derivative():
+                mode = "forward" if isinstance(op, ops.ForwardDiff) else "reverse"
+                plan = f"derivative by {mode} mode" + f", {op.width} directions at once" * (
+                    op.width > 1
+                )
+                remark(plan, plan)
                 return inline(self._derivative(op, [x.type for x in operands]), operands)
             case ops.Batch():
                 return self._batch(self._callee(op.callee), op.batch_shape, operands)

@@ -17,7 +17,7 @@ from zymase.ir.builder import Builder, Environment, build, current_builder, inli
 from zymase.runtime.backend import Backend, Lowered
 from zymase.runtime.native import costs, lowering
 from zymase.runtime.native.frame import Frame
-from zymase.runtime.native.kernel import Kernel, ffi_target, wait
+from zymase.runtime.native.kernel import HeaderAddress, Kernel, ffi_target, wait
 from zymase.runtime.native.support.writer import FUEL
 from zymase.runtime.xla.backend import XLA
 from zymase.runtime.xla.primitives.basic import lower
@@ -101,6 +101,7 @@ class _Partition:
     def __init__(self, builder: Builder) -> None:
         self._builder = builder
         self.headers: dict[Kernel, Value] = {}
+        self.functions: list[Function] = []
 
     def region(self, function: Function, arguments: Values) -> list[Value]:
         last = last_uses([*(each.operands for each in function.instructions), function.results])
@@ -148,6 +149,7 @@ class _Partition:
             numbers[x]: n for n, y in enumerate(function.results) if (x := original(y)) in numbers
         }
         kernel = Kernel(function, in_place={y: n for n, y in owners.items()})
+        self.functions.append(function)
         header = self.headers[kernel] = self._builder.parameter(COUNTER)
         *results, status = KernelCall(kernel).emit(ops.constant(True), header, *values.read(inputs))
         if kernel.may_fail:
@@ -163,17 +165,19 @@ class Native(Backend):
 
     def __init__(self, xla: XLA) -> None:
         self._xla, self._kernels = xla, list[Kernel]()
+        self.functions: list[Function] = []
+        """Those that `prepare` has made kernels of."""
 
     def prepare(self, function: Function) -> Function:
         with Builder() as builder:
             arguments, partition = builder.parameters(function.parameter_types), _Partition(builder)
             whole = builder.finish(partition.region(function, arguments), function.name)
-        self._kernels = list(partition.headers)
+        self._kernels, self.functions = list(partition.headers), partition.functions
         return self._xla.prepare(whole.taking([*partition.headers.values(), *arguments]))
 
     def lower(self, function: Function) -> Lowered:
         run, constants = self._xla.lower(function)
-        return Lowered(run, [*constants, *(np.array(x.header.ctypes.data) for x in self._kernels)])
+        return Lowered(run, [*constants, *map(HeaderAddress, self._kernels)])
 
     def options(self, function: Function) -> dict[str, object]:
         return self._xla.options(function)

@@ -7,10 +7,13 @@ outside the module is reached through its table of `links`.
 from __future__ import annotations
 
 import contextlib
+import functools
 import itertools
 import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
+
+from zymase.ir import Array
 
 _LIKELY, _UNLIKELY = (f'!{{!"branch_weights", i32 {a}, i32 {b}}}' for a, b in ((999, 1), (1, 999)))
 
@@ -35,12 +38,16 @@ def word(x: Word) -> Register:
     return x if isinstance(x, Register) else Register("i64", str(x))
 
 
+def data_address(x: Array) -> int:
+    return x.ctypes.data
+
+
 class Module:
     def __init__(self) -> None:
         self.definitions: dict[str, str] = {}
         """The text of each function, declaration, global and metadata node, by name."""
-        self.links: dict[int, object] = {}
-        """The addresses to put in the global `links`, each with the object that owns it."""
+        self.links: dict[int, Callable[[], int]] = {}
+        """The addresses to put in the global `links`, each with how another process finds it."""
         self.types: dict[str, str] = {}
         self.function_calls = 0
         self.compared: set[str] = set()
@@ -142,10 +149,10 @@ class Code:
     def copy(self, target: Register, source: Register, size: Word) -> None:
         self.intrinsic("void", "memcpy.p0.p0.i64", target, source, size, Register("i1", "false"))
 
-    def link(self, address: int, owner: object = None) -> Register:
-        """A pointer to something outside the module, which `owner` keeps alive."""
-        if address not in self._links:
-            self.module.links.setdefault(address, owner)
+    def link(self, locate: Callable[..., int], *arguments: object) -> Register:
+        """A pointer to `locate(*arguments)`, which is outside the module and is kept alive."""
+        if (address := locate(*arguments)) not in self._links:
+            self.module.links.setdefault(address, functools.partial(locate, *arguments))
             with self.at_start():
                 entry = self.at(Register("ptr", "@links"), list(self.module.links).index(address))
                 self._links[address] = self.load("ptr", entry)

@@ -18,9 +18,19 @@ _MOST_LAYOUTS = 8
 
 
 class Direct:
-    def __init__(self, function: Function, writes: Sequence[tuple[int, int]]) -> None:
-        """`writes` pairs arguments with the results that are to overwrite them."""
-        self._function, self._writes = function, writes
+    def __init__(
+        self,
+        function: Function,
+        writes: Sequence[tuple[int, int]],
+        compile: Callable[..., Kernel],
+        takes_strides: bool = True,
+    ) -> None:
+        """`writes` pairs arguments with the results that are to overwrite them.
+
+        `compile` takes the strides, the results that are written in place, and a stopwatch.
+        """
+        self._function, self._writes, self._compile = function, writes, compile
+        self._takes_strides = takes_strides
         self._dtypes = [canonical(x.dtype) for x in function.parameters]
         self._results = [(y.shape, canonical(y.dtype)) for y in function.results]
         self._kernels: dict[object, Kernel] = {}
@@ -29,7 +39,7 @@ class Direct:
     def _strides(self, x: Array) -> Shape | None:
         unit = real_dtype(x.dtype).itemsize
         is_worth = x.nbytes >= _WORTH_A_LAYOUT and not any(n % unit for n in x.strides)
-        return x.strides if is_worth and not x.flags.c_contiguous else None
+        return x.strides if is_worth and self._takes_strides and not x.flags.c_contiguous else None
 
     def run(self, arguments: Sequence[Any], watch: Stopwatch) -> list[Array]:
         arrays = [np.asarray(x, t) for x, t in zip(arguments, self._dtypes, strict=True)]
@@ -42,9 +52,7 @@ class Direct:
         if (strides, *in_place) not in self._kernels and len(self._kernels) >= _MOST_LAYOUTS:
             strides = (None,) * len(arrays)
         if (key := (strides, *in_place)) not in self._kernels:
-            size = sum(1 for _ in self._function.walk())
-            with watch.stage("xla", f"LLVM has {size:,} ops to do"):
-                self._kernels[key] = Kernel(self._function, strides, in_place)
+            self._kernels[key] = self._compile(strides, in_place, watch)
         kernel = self._kernels[key]
         arrays = [
             x if s or x.flags.c_contiguous else x.copy()

@@ -27,12 +27,12 @@ def _draw(op: Draw, frame: Frame, operands: Values, results: Values) -> Tensors:
     numbers = {x: unit.lanes().first(frame.scalar(x)) for x in parameters if x.size == 1}
     (held,) = frame.own([state], {state}.intersection(frame.dying))
     out = frame.new(sample.type.nbytes) if sample.size != 1 else None
-    sources = [code.link(samplers.address(f"{op.bits.lower()}_{x}")) for x in (64, 32, "double")]
+    sources = [code.link(samplers.address, f"{op.bits.lower()}_{x}") for x in (64, 32, "double")]
     words = unit.memory.pointer(held)
     if op.sampler == "uniform":
         routine, first = sources[2], words
     else:
-        routine, first = code.link(samplers.address(op.sampler)), code.table([words, *sources])
+        routine, first = code.link(samplers.address, op.sampler), code.table([words, *sources])
     with contextlib.ExitStack() as loop:
         n = loop.enter_context(code.count(0, sample.size)) if out else 0
         loop.enter_context(unit.trip(sample.size, sample.size))

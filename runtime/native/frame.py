@@ -16,6 +16,7 @@ import numpy as np
 from zymase.ir import TensorType, Value, Values, compact
 from zymase.ir.analysis.integers import Integers
 from zymase.runtime.native import pieces
+from zymase.runtime.native.code import data_address
 from zymase.runtime.native.expressions import Expr, Known, Load, all_of, length_of, load
 from zymase.runtime.native.loops import run_nest
 from zymase.runtime.native.memory import Buffer
@@ -85,9 +86,7 @@ class Frame:
         core, unit = compact(x.constant), self.unit
         if x not in unit.constants:
             assert core.flags.c_contiguous
-            unit.constants[x] = unit.memory.given(
-                core.nbytes, unit.code.link(core.ctypes.data, core)
-            )
+            unit.constants[x] = unit.memory.given(core.nbytes, unit.code.link(data_address, core))
         strides = np.array(x.constant.strides) // (x.dtype.itemsize // width_of(x.type))
         return in_memory(unit.constants[x], x.type, tuple(strides.tolist()))
 

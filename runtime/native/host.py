@@ -92,9 +92,7 @@ def call(op: Op, frame: Frame, operands: Values, results: Values) -> list[Tensor
     layouts += [(y.type, row_major(y.shape, y.dtype.itemsize)) for y in results]
     callee = functools.partial(_run, op, layouts, len(operands))
     with code.when(condition) if condition else contextlib.nullcontext():
-        unit.call(
-            support.function(code, "python"), code.link(id(callee), callee), code.table(pointers)
-        )
+        unit.call(support.function(code, "python"), code.link(id, callee), code.table(pointers))
     unit.draft.may_fail = True
     unit.draft.accesses.append(Access(None, None))
     unit.charge(_CALL_WORK)

@@ -7,7 +7,7 @@ import ctypes
 import functools
 import time
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -86,24 +86,37 @@ class Kernel:
         self.failures, self.may_fail, self.shares = draft.failures, draft.may_fail, draft.shares
         self.scratch_bytes = unit.scratch_bytes
         self.status_length = 1 + max(len(details) for _, details in draft.failures)
-        words = [
-            self.code.address("kernel"),
-            0,
-            self.status_length,
-            len(types) + len(function.results) + 1,
-            self.shares,
-            FUEL,
-        ]
-        for x, given in zip(
-            [*types, *function.result_types],
-            [*strides, *[None] * len(function.results)],
-            strict=True,
-        ):
+        layouts = [*strides, *[None] * len(function.results)]
+        self._arrays = list(zip([*types, *function.result_types], layouts, strict=True))
+        self._link()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: x for name, x in vars(self).items() if name not in ("header", "run")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._link()
+
+    def _link(self) -> None:
+        """Make what holds addresses in this process."""
+        words = [self.code.address("kernel"), 0, self.status_length, len(self._arrays) + 1]
+        words += [self.shares, FUEL]
+        for x, given in self._arrays:
             words += _described(x, given or row_major(x.shape, x.dtype.itemsize))
         self.header = np.array([*words, id(_BYTE), 1, ANY, ANY])
 
         self.run: Callable[[tuple[Array, ...]], None] = _runner(self)
         """Takes the arguments, and then the arrays to put the results in."""
+
+
+class HeaderAddress(NamedTuple):
+    """What an XLA program is given to call a kernel. It is looked up when it is needed."""
+
+    kernel: Kernel
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        ffi_target("custom_call")
+        return np.array(self.kernel.header.ctypes.data)
 
 
 def _runner(kernel: Kernel) -> Callable[[tuple[Array, ...]], None]:

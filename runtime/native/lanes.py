@@ -43,7 +43,7 @@ from zymase.runtime.native.instructions import (
 )
 from zymase.runtime.native.memory import Buffer, Memory
 from zymase.runtime.native.rewriting import walk
-from zymase.runtime.native.ufuncs import inner_loop
+from zymase.runtime.native.ufuncs import loop_address
 
 WIDEST_SHUFFLE = 4
 """Up to this stride, lanes are loaded as whole vectors and then shuffled."""
@@ -309,7 +309,7 @@ class Lanes:
                         code.store(
                             y, code.at(block, n * room + part * sizes[n] // 2, "i8"), ", align 1"
                         )
-                loop, data = (code.link(address) for address in inner_loop(op.ufunc, op.signature))
+                loop, data = (code.link(loop_address, op.ufunc, op.signature, n) for n in (0, 1))
                 counts = len(takes), width, room, sizes[0], sizes[-1]
                 only_block = " nounwind willreturn memory(argmem: readwrite)"
                 code.call(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import threading
 import weakref
+from collections.abc import Callable
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -12,6 +13,7 @@ from llvmlite.binding.newpassmanagers import NewPassManager
 
 from zymase.runtime.native.code import Module
 from zymase.runtime.process import once
+from zymase.runtime.store import Store
 
 _lock = threading.RLock()
 
@@ -44,23 +46,44 @@ class MachineCode:
     """A compiled module. It has an LLVM context of its own, so that all of it can be freed."""
 
     def __init__(self, module: Module, level: int = 2) -> None:
-        target, name, features = _host()
-        self._owners = list(module.links.values())
+        text = module.text()
+        binary = Store(text, level).fetch("object", lambda: _compiled(text, level))
+        self.__setstate__((binary, list(module.links.values())))
+
+    def __getstate__(self) -> tuple[bytes, list[Callable[[], int]]]:
+        return self._state
+
+    def __setstate__(self, state: tuple[bytes, list[Callable[[], int]]]) -> None:
+        self._state = binary, links = state
         with _lock:
-            machine = target.create_target_machine(name, features.flatten(), level, jit=True)
-            self._context = llvm.create_context()
-            parsed = llvm.parse_assembly(module.text(), self._context)
-            parsed.triple, parsed.data_layout = machine.triple, str(machine.target_data)
-            parsed.verify()
-            _optimize(parsed, machine, level)
-            self._engine = llvm.create_mcjit_compiler(parsed, machine)
+            context = llvm.create_context()
+            self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly("", context), _machine(0))
+            self._engine.add_object_file(llvm.ObjectFileRef.from_data(binary))
             self._engine.finalize_object()
-        weakref.finalize(self, _dispose, self._engine, self._context).atexit = False
-        links = self._engine.get_global_value_address("links")
-        (ctypes.c_size_t * len(module.links)).from_address(links)[:] = list(module.links)
+        weakref.finalize(self, _dispose, self._engine, context).atexit = False
+        table = self._engine.get_global_value_address("links")
+        (ctypes.c_size_t * len(links)).from_address(table)[:] = [locate() for locate in links]
 
     def address(self, function: str) -> int:
         return int(self._engine.get_function_address(function))
+
+
+def _machine(level: int) -> Any:
+    target, name, features = _host()
+    return target.create_target_machine(name, features.flatten(), level, jit=True)
+
+
+def _compiled(text: str, level: int) -> bytes:
+    with (
+        _lock,
+        _machine(level) as machine,
+        llvm.create_context() as context,
+        llvm.parse_assembly(text, context) as parsed,
+    ):
+        parsed.triple, parsed.data_layout = machine.triple, str(machine.target_data)
+        parsed.verify()
+        _optimize(parsed, machine, level)
+        return bytes(machine.emit_object(parsed))
 
 
 def _dispose(engine: Any, context: Any) -> None:

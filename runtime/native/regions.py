@@ -18,12 +18,14 @@ from zymase.ir import (
 from zymase.ir.analysis.induction import state_ranges
 from zymase.ir.analysis.integers import MOST_TRIPS, Integers, Range
 from zymase.ir.analysis.uses import last_uses, selecting_masks
+from zymase.runtime.marks import Blame
 from zymase.runtime.native import draws, reductions  # noqa: F401
 from zymase.runtime.native.code import Register, Word
 from zymase.runtime.native.expressions import Expr, Known, affine, node, terms_of
 from zymase.runtime.native.frame import Frame
 from zymase.runtime.native.instructions import type_of
 from zymase.runtime.native.lowering import Tensors, lower
+from zymase.runtime.native.marking import Marker, write_mark
 from zymase.runtime.native.memory import Buffer
 from zymase.runtime.native.ordering import reads_first
 from zymase.runtime.native.support.writer import FUEL, THREADS
@@ -48,8 +50,10 @@ def run_region(frame: Frame, function: Function, arguments: Tensors) -> None:
             frame.mark()
         frame.sweep()
 
+    marker = Marker(frame)
     define(function.parameters, arguments)
     for n, (op, operands, results, _) in enumerate(instructions):
+        marker.before(instructions[n])
         frame.dying = dict.fromkeys(x for x in operands if last[x] == n and x.constant is None)
         if op.has_effects or any(y.size for y in results):
             tensors = lower(op, frame, operands, results)
@@ -62,6 +66,7 @@ def run_region(frame: Frame, function: Function, arguments: Tensors) -> None:
         if frame.unit.unpolled > 2 * FUEL:
             frame.unit.poll()
         frame.mark()
+    marker.reading(function.results, Blame())
 
 
 def define(
@@ -101,6 +106,8 @@ def define(
     frame.owned.difference_update(held)
     frame.close()
     unit.memory.deliver(held, [pointers[in_place.get(n, count + n)] for n in numbers])
+    if public:
+        write_mark(code)
     unit.finish(name, scratch, public)
     return unit
 

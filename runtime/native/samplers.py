@@ -150,7 +150,7 @@ def _mt19937_double(code: Writer, state: Register) -> Register:
 
 def _bounded(code: Writer, bits: Register, low: Register, high: Register, masks: str) -> Register:
     out, span = code.room("i64"), code.binary("sub", code.binary("sub", high, low), 1)
-    fill = code.link(_exported("random_bounded_uint64_fill"))
+    fill = code.link(_exported, "random_bounded_uint64_fill")
     code.call("void", fill, bits, low, span, 1, Register("i32", masks), out)
     return code.load("i64", out)
 
@@ -164,7 +164,7 @@ def _integers(code: Writer, bits: Register, low: Register, high: Register) -> Re
 def _binomial(code: Writer, bits: Register, n: Register, p: Register) -> Register:
     cache = code.room("[32 x i64]")
     code.store(0, cache)
-    return code.call("i64", code.link(_exported("random_binomial")), bits, p, n, cache)
+    return code.call("i64", code.link(_exported, "random_binomial"), bits, p, n, cache)
 
 
 # `RandomState` and Python's `random`, on the Mersenne Twister

@@ -39,3 +39,7 @@ def routine(ufunc: np.ufunc, *operands: Element, only: Expr | None = None) -> El
     args, gives = (only or truth(True), *sum(operands, ())), np.dtype(signature[-1])
     parts = range(1 + (gives.kind == "c"))
     return tuple(node(Routine(ufunc, signature, n), args, real_dtype(gives)) for n in parts)
+
+
+def loop_address(ufunc: np.ufunc, signature: str, part: int) -> int:
+    return inner_loop(ufunc, signature)[part]

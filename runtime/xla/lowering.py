@@ -12,6 +12,7 @@ from jax import lax
 
 from zymase.ir import COUNTER, Function, Instruction, Value, compact, ops
 from zymase.runtime.backend import Lowered
+from zymase.runtime.marks import marking, own_blame
 from zymase.runtime.xla import in_place
 from zymase.runtime.xla.primitives.basic import lower
 
@@ -89,7 +90,11 @@ class _Emitter:
             if op.callee not in self._callees:  # Under `jit`, jax traces and lowers it only once.
                 self._callees[op.callee] = jax.jit(functools.partial(self.region, op.callee))
             return self._callees[op.callee](operands, token)
-        results = lower(op, *operands)
+        if marks := marking.get():
+            with jax.named_scope(f"zymase_mark_{marks.number(own_blame(instruction))}"):
+                results = lower(op, *operands)
+        else:
+            results = lower(op, *operands)
         return [results] if isinstance(op, ops.SingleOp) else results
 
     def _loop(self, op: ops.Loop, operands: list[Any], has_counter: bool) -> list[Any]:

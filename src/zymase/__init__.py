@@ -29,6 +29,7 @@ from zymase.tracer.derivatives.activities import (
     set_strong_zero,
 )
 from zymase.tracer.derivatives.autodiff import autodiff
+from zymase.tracer.derivatives.checking import check_derivatives
 from zymase.tracer.derivatives.gradients import grad, hvp, jvp, value_and_grad, vjp
 from zymase.tracer.derivatives.jacobians import hessian, jacobian, laplacian
 from zymase.tracer.derivatives.mapping import vmap
@@ -36,8 +37,10 @@ from zymase.tracer.derivatives.sparse import sparse_hessian, sparse_jacobian
 from zymase.tracer.extending.callback import callback
 from zymase.tracer.extending.custom import custom_jvp, custom_vjp
 from zymase.tracer.extending.implicit import implicit
+from zymase.tracer.inspect.explanation import explain
 from zymase.tracer.inspect.inspection import Module, code_hlo, code_xla
 from zymase.tracer.inspect.magic import load_ipython_extension as load_ipython_extension
+from zymase.tracer.inspect.report import Report
 from zymase.tracer.interop.foreign import from_jax, from_stablehlo, to_jax, to_stablehlo
 from zymase.tracer.jit.compiled import compile
 from zymase.tracer.jit.concrete import to_device, to_numpy
@@ -60,6 +63,7 @@ __all__ = [
     "IRError",
     "Module",
     "Periodic",
+    "Report",
     "Reverse",
     "ReverseWithPrimal",
     "StackedBatchDuplicated",
@@ -69,6 +73,7 @@ __all__ = [
     "ZymaseError",
     "autodiff",
     "callback",
+    "check_derivatives",
     "checkpointing",
     "code_hlo",
     "code_xla",
@@ -76,6 +81,7 @@ __all__ = [
     "cond",
     "custom_jvp",
     "custom_vjp",
+    "explain",
     "from_jax",
     "from_stablehlo",
     "grad",

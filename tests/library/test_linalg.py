@@ -90,7 +90,7 @@ def test_det_gives_nan_where_it_cannot_be_exact():
 def test_repeated_eigenvalues():
     f = lambda t: np.log(la.eigvalsh(np.array([[2 + t, 0], [0, 2]]))).sum()
     assert_allclose(zy.compile(in_every_mode(f, 1))(0.0), 0.5)
-    assert np.isnan(evaluated(in_every_mode(f, 2), 0.0)).all()
+    assert_allclose(evaluated(in_every_mode(f, 2), 0.0), -0.25)
 
 
 def test_values_that_repeat_up_to_rounding_give_no_wrong_number():
@@ -98,7 +98,8 @@ def test_values_that_repeat_up_to_rounding_give_no_wrong_number():
     a, direction = q @ np.diag([0.1, 0.7, 0.7, 3]) @ q.T, of_rank(4, 4) + of_rank(4, 4).T
     logarithm = lambda t: np.log(la.eigvalsh(a + t * direction)).sum()
     assert_allclose(evaluated(in_every_mode(logarithm, 1), 0.0), la.solve(a, direction).trace())
-    assert np.isnan(evaluated(in_every_mode(logarithm, 2), 0.0)).all()
+    curvature = -np.trace(la.matrix_power(la.solve(a, direction), 2))
+    assert_allclose(evaluated(in_every_mode(logarithm, 2), 0.0), curvature, rtol=1e-6)
 
     lowest = lambda t: la.eigvalsh(a + t * direction)[0]
     its_vector = lambda t: la.eigh(a + t * direction).eigenvectors[1, 0] ** 2

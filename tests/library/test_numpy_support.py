@@ -1,6 +1,7 @@
 """The support page against the registry, and the registry against the table of cases."""
 
 import functools
+import re
 import runpy
 import types
 from pathlib import Path
@@ -37,6 +38,9 @@ def test_the_page_is_current():
         assert written == script.page(), "run `python docs/numpy_support.py`"
 
 
+ELSEWHERE = r"solve1?$|scipy\.(?!fft)"
+
+
 def noting(registry, reached, running):
     """Patch `registry` to note the entries that answer a call made by a case itself."""
 
@@ -70,4 +74,6 @@ def test_every_registered_function_has_a_case():
     missed = [
         public_name(function) for function in STAND_INS[Use.TRACED] if function not in reached
     ]
+    # `test_scipy.py` has the cases of these.
+    missed = [x for x in missed if not re.match(ELSEWHERE, x)]
     assert not missed, " ".join(missed)

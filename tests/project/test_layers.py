@@ -12,15 +12,17 @@ import pytest
 ROOT = Path(__file__).parents[2]
 LAYERS = """
     ir.errors ir.strict ir.types ir.index_maps ir.syntax ir.core ir ir.source_lines ir.constants
-    ir.builder ir.interpret ir.ops ir.printer ir.verify ir.analysis ir.batching ir.passes
-    ir.autodiff ir.autodiff.smoothing ir.autodiff.wide ir.autodiff.plan ir.autodiff.differentiate ir.pipeline
+    ir.builder ir.remarks ir.interpret ir.ops ir.printer ir.verify ir.analysis ir.batching ir.passes
+    ir.autodiff ir.autodiff.smoothing ir.autodiff.wide ir.autodiff.plan
+    ir.autodiff.differentiate ir.pipeline
 
     tracer.private tracer.user_code tracer.rewrite tracer.objects tracer.state tracer.arrays
     tracer.python tracer.callees tracer.equations tracer.library tracer.program
 
-    runtime.private runtime.process runtime.stages runtime.backend runtime.devices
+    runtime.private runtime.process runtime.stages runtime.store runtime.marks
+    runtime.backend runtime.devices
     runtime.tiling runtime.xla runtime.jitted runtime.native
-    runtime.executable runtime.mlir runtime.jax runtime.opt
+    runtime.executable runtime.profiling runtime.mlir runtime.jax runtime.opt
 
     tracer.jit tracer.derivatives tracer.extending tracer.inspect tracer.interop
 """.split()

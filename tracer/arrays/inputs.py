@@ -10,6 +10,7 @@ from typing import Any, cast
 import numpy as np
 
 from zymase.ir import Array, Binding, TensorType, Value
+from zymase.ir.remarks import remark
 from zymase.ir.types import ELEMENT_NAMES
 from zymase.tracer.arrays.array import Kind, Storage, TracedArray
 from zymase.tracer.arrays.constants import (
@@ -26,6 +27,7 @@ from zymase.tracer.objects.generators import GLOBAL_GENERATORS, is_generator, st
 from zymase.tracer.objects.places import Element, Place, Remembered
 from zymase.tracer.state.guards import Captured
 from zymase.tracer.state.trace import Region, current_region, current_trace, is_visible
+from zymase.tracer.user_code import user_location
 
 
 class Inputs:
@@ -193,6 +195,10 @@ class Inputs:
     def specialize(self, parameter: Value) -> Array:
         """The contents of an input, on which the trace now depends."""
         number = self._numbers[parameter]
+        data = self._data[number]
+        what = f"the value {data}" if np.ndim(data) == 0 else f"an array of shape {np.shape(data)}"
+        advice = "Another value traces again. Keep it out of shapes, keys and text if it changes"
+        remark(f"input {number}", f"the trace is specialised on {what}", advice, user_location())
         if number >= self._first_captured:
             self.captured[number - self._first_captured].pin(self._data[number])
         else:

@@ -22,6 +22,7 @@ from zymase.tracer.derivatives.linearization import (
 )
 from zymase.tracer.jit.compiled import call_compiled, require_callable, transformed
 from zymase.tracer.objects import tree
+from zymase.tracer.objects.wrappers import recorded
 
 Argnums: TypeAlias = int | tuple[int, ...]
 
@@ -110,6 +111,7 @@ def _grad(
     return ((value, aux) if has_aux else value), gradient
 
 
+@recorded
 def grad(f: Callable[..., Any], argnums: int | Sequence[int] = 0, *, has_aux: bool = False) -> Any:
     """The gradient of a real scalar function, shaped like the argument.
 
@@ -118,6 +120,7 @@ def grad(f: Callable[..., Any], argnums: int | Sequence[int] = 0, *, has_aux: bo
     return transformed(_grad, f, checked_argnums(argnums), bool(has_aux), False)
 
 
+@recorded
 def value_and_grad(
     f: Callable[..., Any], argnums: int | Sequence[int] = 0, *, has_aux: bool = False
 ) -> Any:

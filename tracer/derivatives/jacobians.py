@@ -23,6 +23,7 @@ from zymase.tracer.derivatives.gradients import (
 from zymase.tracer.derivatives.linearization import bad_activity, differentiable
 from zymase.tracer.jit.compiled import transformed
 from zymase.tracer.objects import tree
+from zymase.tracer.objects.wrappers import recorded
 from zymase.tracer.python import calls
 from zymase.tracer.state.checks import check
 
@@ -168,6 +169,7 @@ def _checked_chunk(chunk: int | None) -> int | None:
     return int(chunk)
 
 
+@recorded
 def jacobian(
     f: Callable[..., Any],
     argnums: int | Sequence[int] = 0,
@@ -190,6 +192,7 @@ def _hessian(f: Any, argnums: Argnums, chunk: int | None, /, *args: Any, **kwarg
     return _jacobian(first, argnums, Mode(forward=True), chunk, *args, **kwargs)
 
 
+@recorded
 def hessian(
     f: Callable[..., Any], argnums: int | Sequence[int] = 0, *, chunk: int | None = None
 ) -> Any:
@@ -222,6 +225,7 @@ def _laplacian(f: Any, argnums: Argnums, /, *args: Any, **kwargs: Any) -> Any:
     return tree.map_leaves(lambda h: h.trace(0, -2, -1), _hessian(on_vector, 0, None, vector))
 
 
+@recorded
 def laplacian(f: Callable[..., Any], argnums: int | Sequence[int] = 0) -> Any:
     """The sum of the unmixed second derivatives, shaped like the result of `f`."""
     return transformed(_laplacian, f, checked_argnums(argnums))

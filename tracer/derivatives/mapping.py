@@ -18,6 +18,7 @@ from zymase.tracer.callees.callee import Callee, call_callee
 from zymase.tracer.derivatives.linearization import Arrays
 from zymase.tracer.jit.compiled import call_compiled, name_of, require_callable, transformed
 from zymase.tracer.objects import tree
+from zymase.tracer.objects.wrappers import recorded
 from zymase.tracer.python import calls
 from zymase.tracer.state.lessons import here, suspect
 from zymase.tracer.state.speculation import is_blamed
@@ -173,6 +174,7 @@ def _placed(value: Value, axis: int | None, path: str) -> TracedArray:
     return TracedArray(ops.move_axis(value, 0, axis))
 
 
+@recorded
 def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Any:
     """`f` over a batch axis.
 

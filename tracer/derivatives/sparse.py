@@ -30,6 +30,7 @@ from zymase.tracer.derivatives.linearization import bad_activity
 from zymase.tracer.equations.structure import structural
 from zymase.tracer.jit.compiled import transformed
 from zymase.tracer.objects import tree
+from zymase.tracer.objects.wrappers import Wrapper, recorded
 from zymase.tracer.state.trace import within_compile
 
 
@@ -183,9 +184,11 @@ def _entry_point(f: Any, derivative: Any, argnums: int | Sequence[int]) -> Any:
         named = {name: _Indices.wrap(x) for name, x in kwargs.items()}
         return compiled(*map(_Indices.wrap, args), **named)
 
-    return sparse
+    vars(sparse)["__wrapped__"] = f
+    return Wrapper(sparse)
 
 
+@recorded
 def sparse_jacobian(f: Callable[..., Any], argnums: int | Sequence[int] = 0) -> Any:
     """The Jacobian as a `scipy.sparse.csr_array` of shape `(out.size, in.size)`.
 
@@ -195,6 +198,7 @@ def sparse_jacobian(f: Callable[..., Any], argnums: int | Sequence[int] = 0) -> 
     return _entry_point(f, _jacobian, argnums)
 
 
+@recorded
 def sparse_hessian(f: Callable[..., Any], argnums: int | Sequence[int] = 0) -> Any:
     """The Hessian of a real scalar function, as `sparse_jacobian` gives a Jacobian."""
     return _entry_point(f, _hessian, argnums)

@@ -236,7 +236,12 @@ class Flow:
                     t = row(starts, n)
                     end, k = row(ends, n), row(orders, n)
                     new = method.step(lambda t, y: f(t, y, *parameters), t, y, end - t, k)
-                    y = new + jumps.term(y, t, new, end, parameters) if jumps else new
+
+                    def onward(y: Any, t: Any) -> Any:
+                        held = list(map(constant, parameters))
+                        return method.step(lambda t, y: f(t, y, *held), t, y, end - t, k)
+
+                    y = new + jumps.term(y, t, new, end, parameters, onward) if jumps else new
                     return [y, with_row(found, row(targets, n), y)]
 
                 _, found = repeat(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -46,8 +46,19 @@ class Jumps:
 
         return Jumps(f, remove_dead_code(build(gaps, plain.parameter_types)), order, location)
 
-    def term(self, y: Any, t: Any, y_end: Any, t_end: Any, parameters: Sequence[Any]) -> Any:
-        """Zero, with the first derivatives that a jump on the line between these points adds."""
+    def term(
+        self,
+        y: Any,
+        t: Any,
+        y_end: Any,
+        t_end: Any,
+        parameters: Sequence[Any],
+        onward: Callable[..., Any] | None = None,
+    ) -> Any:
+        """Zero, with the first derivatives that a jump on the line between these points adds.
+
+        `onward(y, t)` takes a state from the jump to `t_end`.
+        """
         held, rise = list(map(constant, parameters)), constant(y_end - y)
         (type,) = self._f.result_types
 
@@ -82,7 +93,8 @@ class Jumps:
                     self._location,
                 )
             gap = row(applied(self._gaps, y + low * rise, point[1], *parameters), which)
-            return [np.where(is_real, (gap - constant(gap)) * constant((after - before) / rate), 0)]
+            kick = np.where(is_real, (gap - constant(gap)) * constant((after - before) / rate), 0)
+            return [push(lambda y: onward(y, point[1]), point[:1], [kick]) if onward else kick]
 
         first = sides(0.0)
         return either(np.any(sides(1.0) != first), across, lambda: [zeros(*type)])[0]

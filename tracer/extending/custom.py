@@ -19,6 +19,7 @@ from zymase.tracer.extending import operands
 from zymase.tracer.jit.compiled import name_of, require_callable
 from zymase.tracer.objects import tree
 from zymase.tracer.objects.tree import mapped
+from zymase.tracer.objects.wrappers import Wrapper, recorded
 from zymase.tracer.python import calls
 from zymase.tracer.user_code import is_library, located, refusal, signature_of
 
@@ -195,7 +196,6 @@ def _customized(
     method: str,
     trace: Callable[..., Any],
 ) -> Any:
-    """A plain function, so that it binds as a method."""
     nondiff = tuple(sorted(set(nondiff_argnums)))
 
     @functools.wraps(fn, updated=())
@@ -206,7 +206,7 @@ def _customized(
             raise bad_activity(f"{name_of(fn)} has no derivative rule yet. Call its `{method}`")
         return trace(_Call(definition.get("function"), nondiff, args, kwargs), *rules)
 
-    return customized
+    return Wrapper(customized)
 
 
 def _checked_argnums(argnums: Any) -> tuple[int, ...]:
@@ -216,9 +216,10 @@ def _checked_argnums(argnums: Any) -> tuple[int, ...]:
     return found
 
 
-def _define(definition: Definition, method: str, *rules: Any) -> None:
+def _define(made: Wrapper, definition: Definition, method: str, *rules: Any) -> None:
     for rule in rules:
         require_callable(rule, method)
+    made.steps[1:] = [(method, rules, ())]
     vars(definition)["rules"] = rules
 
 
@@ -228,6 +229,7 @@ def custom_jvp(fn: Callable[P, R_co], nondiff_argnums: Sequence[int] = ()) -> Wi
 def custom_jvp(
     *, nondiff_argnums: Sequence[int] = ()
 ) -> Callable[[Callable[P, R_co]], WithJvp[P, R_co]]: ...
+@recorded
 def custom_jvp(fn: Any = ..., nondiff_argnums: Sequence[int] = ()) -> Any:
     """`fn` with a derivative of the user's, which serves both modes and every order.
 
@@ -242,13 +244,14 @@ def custom_jvp(fn: Any = ..., nondiff_argnums: Sequence[int] = ()) -> Any:
     customized = _customized(fn, nondiff, definition, "defjvp", _with_jvp)
 
     def defjvp(jvp: F) -> F:
-        _define(definition, "defjvp", jvp)
+        _define(customized, definition, "defjvp", jvp)
         return jvp
 
     def defjvps(*rules: Any) -> None:
         if nondiff:
             raise located(TypeError("defjvps does not go with nondiff_argnums. Use defjvp"))
         defjvp(functools.partial(_summed_jvps, customized, rules))
+        customized.steps[1:] = [("defjvps", rules, ())]
 
     customized.defjvp, customized.defjvps = defjvp, defjvps
     return customized
@@ -277,6 +280,7 @@ def custom_vjp(fn: Callable[P, R_co], nondiff_argnums: Sequence[int] = ()) -> Wi
 def custom_vjp(
     *, nondiff_argnums: Sequence[int] = ()
 ) -> Callable[[Callable[P, R_co]], WithVjp[P, R_co]]: ...
+@recorded
 def custom_vjp(fn: Any = ..., nondiff_argnums: Sequence[int] = ()) -> Any:
     """`fn` with a reverse derivative of the user's.
 
@@ -291,7 +295,7 @@ def custom_vjp(fn: Any = ..., nondiff_argnums: Sequence[int] = ()) -> Any:
     customized = _customized(fn, nondiff, definition, "defvjp", _with_vjp)
 
     def defvjp(fwd: Any, bwd: Any) -> None:
-        _define(definition, "defvjp", fwd, bwd)
+        _define(customized, definition, "defvjp", fwd, bwd)
 
     customized.defvjp = defvjp
     return customized

@@ -19,6 +19,7 @@ from zymase.tracer.equations.roots import roots
 from zymase.tracer.extending import operands
 from zymase.tracer.jit.compiled import name_of, require_callable
 from zymase.tracer.objects import tree
+from zymase.tracer.objects.wrappers import Wrapper
 from zymase.tracer.python import calls
 from zymase.tracer.user_code import located, signature_of
 
@@ -126,6 +127,9 @@ def implicit(residual: Callable[..., Any], tolerance: float | None = 1e-3) -> Ca
                 return calls.call(function, *args, **kwargs)
             return _solve(definition.get("residual"), function, tolerance, args, kwargs)
 
-        return cast(F, solve)
+        made = Wrapper(solve)
+        made.steps += [("implicit", (residual,), (("tolerance", tolerance),))]
+        made.steps += [("__call__", (solver,), ())]
+        return cast(F, made)
 
     return decorate

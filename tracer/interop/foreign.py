@@ -25,6 +25,7 @@ from zymase.tracer.jit.cache import MAX_SIGNATURES, Cache
 from zymase.tracer.jit.compiled import entry_point, name_of, require_callable, showing_users_frames
 from zymase.tracer.objects import tree
 from zymase.tracer.objects.tree import mapped
+from zymase.tracer.objects.wrappers import recorded
 from zymase.tracer.python import calls
 from zymase.tracer.python.control.emission import current_policy
 from zymase.tracer.state.trace import Region, current_trace
@@ -54,6 +55,7 @@ def _with_policy(function: Function, policy: ops.Policy) -> Function:
 
 
 @showing_users_frames
+@recorded
 def from_stablehlo(
     module: str | bytes | os.PathLike[str] | Module, /, *, conventions: str = "zymase"
 ) -> Any:
@@ -107,6 +109,7 @@ def _operand(number: int, x: Any, wanted: TensorType) -> Value:
     return conversion.value_of(array, wanted.dtype)
 
 
+@recorded
 def from_jax(fn: Callable[..., Any]) -> Any:
     """A jax function as one that can be compiled, differentiated and mapped by zymase.
 

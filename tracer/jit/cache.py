@@ -7,12 +7,14 @@ import contextlib
 import functools
 import threading
 import warnings
+import weakref
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 from zymase.ir import TraceError
 from zymase.ir.source_lines import at_line
-from zymase.runtime.stages import CompileTimes, Stopwatch
+from zymase.runtime.process import AFTER_FORK
+from zymase.runtime.stages import SEE_EXPLAIN, CompileTimes, Stopwatch
 from zymase.tracer.jit.generalizing import GeneralCall, Generalizer, NotGeneral
 from zymase.tracer.jit.invocation import DEFAULTS, Invocation, Options, evaluator
 from zymase.tracer.jit.recompiles import Call, Reason, name_subject
@@ -54,6 +56,7 @@ class Cache:
         self._evaluator = None if is_eager else evaluator(options)
         self._lock = threading.RLock()
         self.clear()
+        _CACHES.add(self)
 
     def clear(self) -> None:
         with self._lock:
@@ -188,7 +191,7 @@ class Cache:
         else:
             reason = call.since(self._latest)
         trace = functools.partial(trace_call, structure, flat, self._name, occasion=occasion)
-        with self._watch.stage("tracing", "tracing it. Loops that cannot be rolled take long"):
+        with self._watch.stage("tracing", "tracing it"):
             if general:
                 general.family.retraces += bool(search.latest and general.shapes)
                 program = general.traced(self._name, self._changing, occasion)
@@ -212,7 +215,7 @@ class Cache:
             self._warns = False
             message = (
                 f"{self._name} is traced on every call, which is slow. To avoid that, do this part "
-                f"outside it and pass in the result: {reason.text}"
+                f"outside it and pass in the result: {reason.text}\n{SEE_EXPLAIN}"
             )
             warnings.warn(message, RuntimeWarning, stacklevel=user_stack_level())
         if self._warns and self._causes[reason.subject] >= WARN_AFTER:
@@ -227,8 +230,20 @@ class Cache:
                     "since the shapes or the path at this line keep changing with the data. Use "
                     f"arrays of a fixed shape there, with `np.where` or a mask{reason.subject}"
                 )
-            message = f"{self._name} has been compiled {self._misses} times, {why}"
+            message = f"{self._name} has been compiled {self._misses} times, {why}\n{SEE_EXPLAIN}"
             warnings.warn(message, RuntimeWarning, stacklevel=user_stack_level())
+
+
+_CACHES: weakref.WeakSet[Cache] = weakref.WeakSet()
+
+
+def _forget_all() -> None:
+    for cache in list(_CACHES):
+        cache._lock = threading.RLock()
+        cache.clear()
+
+
+AFTER_FORK.append(_forget_all)
 
 
 def _why_not(program: Program, flat: tree.Flat, call: Call) -> Reason:

@@ -15,6 +15,7 @@ from zymase.tracer.jit.cache import Cache, CacheInfo
 from zymase.tracer.jit.generalizing import NotGeneral
 from zymase.tracer.jit.invocation import Options
 from zymase.tracer.jit.shortcuts import MISSED
+from zymase.tracer.objects.wrappers import Wrapper, recorded
 from zymase.tracer.state.guesses import Missed
 from zymase.tracer.state.trace import active_region
 from zymase.tracer.user_code import for_user, located
@@ -82,12 +83,12 @@ def showing_users_frames(function: Callable[P, R_co]) -> Callable[P, R_co]:
 
 
 def entry_point(cache: Cache, target: Any, model: Any) -> Any:
-    """A plain function, so that it binds as a method, that calls `target` through `cache`."""
+    """A function that calls `target` through `cache`."""
     compiled = _caller(cache, target)
     functools.update_wrapper(compiled, model, updated=())
     compiled.__name__ = name_of(model)
     vars(compiled).update(cache_info=cache.info, cache_clear=cache.clear, compile_times=cache.times)
-    return compiled
+    return Wrapper(compiled)
 
 
 def options_of(fn: Any) -> Options:
@@ -115,6 +116,7 @@ def compile(
     fast_math: bool = False,
     native: bool = True,
 ) -> Callable[[Callable[P, R_co]], CompiledFunction[P, R_co]]: ...
+@recorded
 def compile(
     fn: Any = ...,
     *,
@@ -173,7 +175,7 @@ def call_compiled(key: Hashable, fn: Any, target: Any, /, *args: Any, **kwargs: 
 def transformed(transform: Callable[..., Any], fn: Any, *options: Hashable) -> Any:
     """`transform(fn, *options, *args, **kwargs)` as a function that compiles itself."""
     require_callable(fn, transform.__name__.strip("_"))
-    if type(fn) is types.FunctionType:
+    if type(fn) in (types.FunctionType, Wrapper):
         return _transformed_function(transform, fn, *options)
     cache = _shared_cache((transform, options, _family(fn)), name_of(fn))
     return entry_point(cache, functools.partial(transform, fn, *options), fn)
@@ -192,6 +194,6 @@ def _transformed_function(transform: Callable[..., Any], fn: Any, *options: Hash
 
 def _family(fn: Any) -> Any:
     """The key under which callables share a cache. Objects of one class do: they are walked."""
-    if type(fn) in (types.FunctionType, types.BuiltinFunctionType, np.ufunc, type(np.sum)):
+    if type(fn) in (types.FunctionType, Wrapper, types.BuiltinFunctionType, np.ufunc, type(np.sum)):
         return fn
     return _family(fn.func) if type(fn) is functools.partial else getattr(fn, "__func__", type(fn))

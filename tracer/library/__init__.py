@@ -3,7 +3,7 @@
 import importlib
 import pkgutil
 
-from zymase.tracer.library import numpy, packages, python_functions, scipy  # noqa: F401
+from zymase.tracer.library import numpy, packages, progress, python_functions, scipy  # noqa: F401
 from zymase.tracer.library.random import generators  # noqa: F401
 
 for _module in pkgutil.walk_packages(numpy.__path__, f"{numpy.__name__}."):

@@ -19,6 +19,7 @@ from typing import Any
 import numpy as np
 
 from zymase.tracer.objects.containers import container_for
+from zymase.tracer.objects.wrappers import Wrapper
 from zymase.tracer.private import cpython
 
 _VALUES = (
@@ -30,7 +31,7 @@ _CODE = (
     *(type, types.ModuleType, types.FunctionType, types.CodeType, types.GenericAlias),
     *(types.MethodDescriptorType, types.WrapperDescriptorType, types.ClassMethodDescriptorType),
     *(types.GetSetDescriptorType, types.MemberDescriptorType, types.UnionType),
-    *(np.ufunc, type(np.sum), type(functools.cache(len))),
+    *(np.ufunc, type(np.sum), type(functools.cache(len)), Wrapper),
 )
 _CHANNELS = (io.IOBase, logging.Filterer, type(threading.Lock()), type(threading.RLock()))
 _FIXED_PACKAGES = ("jax", "jaxlib", "typing")

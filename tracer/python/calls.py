@@ -18,6 +18,7 @@ from zymase.ir import TraceError
 from zymase.tracer.arrays import conversion, host, registry
 from zymase.tracer.objects.places import UNSET, Attribute, Remembered
 from zymase.tracer.objects.tree import mapped
+from zymase.tracer.objects.wrappers import Wrapper
 from zymase.tracer.private import cpython
 from zymase.tracer.python import sharing, text
 from zymase.tracer.python.hooks.scopes import suppressing
@@ -72,6 +73,8 @@ def resolve(function: Any) -> Any:
             return resolve(vars(function)["__wrapped__"])
         if function.__code__ is _SINGLE_DISPATCH:
             return functools.partial(_dispatch, vars(function)["dispatch"])
+    if kind is Wrapper:
+        return resolve(function.__call__)
     if kind is functools.partial:
         return functools.partial(resolve(function.func), *function.args, **function.keywords)
     if kind is types.MethodType and not is_library(getattr(function, "__module__", None)):
@@ -193,7 +196,7 @@ def construct(region: Region, cls: Any, /, *arguments: Any, **options: Any) -> A
     initializer = class_member(region, instance.__class__, "__init__")
     if cpython.is_dataclass_method(initializer):
         _initialize_dataclass(instance, initializer, arguments, options)
-    elif type(initializer) is types.FunctionType:
+    elif type(initializer) in (types.FunctionType, Wrapper):
         resolve(initializer)(instance, *arguments, **options)
     elif new is object.__new__ or initializer is not object.__init__:
         call(initializer, instance, *arguments, **options)
@@ -234,7 +237,11 @@ def user_method(x: Any, name: str) -> Callable[..., Any] | None:
     method = class_member(region, type(x), name)
     if type(method) is property and method.fget:
         return lambda *arguments, **options: call(call(method.fget, x), *arguments, **options)
-    return functools.partial(resolve(method), x) if type(method) is types.FunctionType else None
+    return (
+        functools.partial(resolve(method), x)
+        if type(method) in (types.FunctionType, Wrapper)
+        else None
+    )
 
 
 def special(function: Callable[..., Any], name: str, x: Any, /, *arguments: Any) -> Any:

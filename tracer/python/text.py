@@ -222,6 +222,12 @@ def joined(*parts: Any) -> Any:
 
 def at_run_time(function: Callable[..., Any], /, *arguments: Any, **options: Any) -> None:
     """Have each run of the program call `function`, with the values that it has then."""
+    at_run_time_if(ops.constant(True), function, *arguments, **options)
+
+
+def at_run_time_if(
+    condition: Value, function: Callable[..., Any], /, *arguments: Any, **options: Any
+) -> None:
     call, leaves = _taken_apart(function, arguments, options)
     arrays = list(map(conversion.asarray, leaves))
     kinds = [x.kind for x in arrays]
@@ -232,4 +238,4 @@ def at_run_time(function: Callable[..., Any], /, *arguments: Any, **options: Any
     def receive(*data: Array) -> None:
         channel.say(site, lambda: _apply(call, list(map(as_kind, data, kinds))))
 
-    ops.Notify(receive).emit(ops.constant(True), *(x.value for x in arrays))
+    ops.Notify(receive).emit(condition, *(x.value for x in arrays))

@@ -12,12 +12,15 @@ from zymase.tracer.arrays.array import ArrayBase, TracedArray
 from zymase.tracer.arrays.device import DeviceView
 from zymase.tracer.arrays.inputs import current_inputs
 from zymase.tracer.objects import tree
+from zymase.tracer.objects.wrappers import Wrapper
 from zymase.tracer.python.control import forms, iterators
 from zymase.tracer.python.control.growing import GrowingList
 from zymase.tracer.state.trace import active_region
 
 T = TypeVar("T")
-_INERT = frozenset({int, float, bool, str, tuple, type(None), types.ModuleType, types.FunctionType})
+_INERT = frozenset(
+    {int, float, bool, str, tuple, type(None), types.ModuleType, types.FunctionType, Wrapper}
+)
 
 FOLLOWED: dict[type, Callable[[Any], Any]] = {}
 """By a library's class, what makes the stand-in that traced code gets for an instance."""

@@ -16,6 +16,7 @@ import numpy as np
 from zymase.ir import INDEX, Array, Binding, TraceError, Value, ops
 from zymase.ir.analysis.contents import contents
 from zymase.ir.ops.host import Raise
+from zymase.ir.remarks import remark
 from zymase.tracer.state.bounds import bounds
 from zymase.tracer.state.guesses import Guess, Key
 from zymase.tracer.state.lessons import Detour, Retrace, Site, Unreached, here, suspect
@@ -54,6 +55,9 @@ def guard(
     """End the run unless `holds` is true everywhere, and report the integer `seen`."""
     is_always = not any(each.purpose in CONTROL for each in current_region().lineage())
     guess = Guess(key, expected, user_location(), is_always, learn, outdates)
+    if expected is not None:
+        advice = "If it changes often, keep shapes and types the same whatever the data are"
+        remark("guard", "the trace is specialised on what the data decide here", advice)
     detail = ops.broadcast_to(ops.convert(seen, INDEX), holds.shape)
     Raise(Exception, "", guess).emit(holds, detail)
 

@@ -21,6 +21,7 @@ from zymase.tracer.objects.places import (
     attribute_place,
     variables_of,
 )
+from zymase.tracer.objects.wrappers import Wrapper
 from zymase.tracer.private import cpython
 from zymase.tracer.private.cpython import global_names, nested_codes
 from zymase.tracer.private.scipy import GENERATOR_ATTRIBUTE
@@ -88,6 +89,8 @@ class Reach:
         kind = type(x)
         if kind is types.FunctionType:
             return self._in_function(x)
+        if kind is Wrapper:
+            return [x.__wrapped__]
         if issubclass(kind, type):
             return self._in_class(x, may_construct=True)
         if issubclass(kind, types.ModuleType):

@@ -24,6 +24,7 @@ from zymase.ir.autodiff.wide.sweeps import Derivatives
 from zymase.ir.builder import build, inline
 from zymase.ir.ops import Activity, Slot
 from zymase.ir.passes.dead_code import remove_dead_code
+from zymase.ir.remarks import remark
 
 
 def second_derivatives(
@@ -65,6 +66,8 @@ def second_derivatives(
         position = inner.op.result_slots[source.index].position
         if not mixes_at_once(inner.op.callee, position):
             return None
+    what = "the trace" if summed else "the diagonal"
+    remark("plan", f"derivative by forward mode, for only {what} of the Hessian")
     first = _first_derivative(op.callee, inner, source, x)
     second = ops.ForwardDiff(
         first, (*op.activity, Activity.CONST), (Activity.DUP_NO_NEED,), 1, op.strong_zero

@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from zymase.ir import Array, Binding, Value, ops
-from zymase.ir.analysis.contents import contents
+from zymase.ir import Array, Value, ops
+from zymase.ir.analysis.contents import contents_if_constant
 from zymase.ir.autodiff.smoothing.context import Context, held
 
 _ARITHMETIC = ops.Negate | ops.Add | ops.Subtract | ops.Multiply | ops.Divide | ops.Convert
@@ -34,9 +34,9 @@ def _generic(x: Value, number: int) -> Array:
 
 
 def _is_data(context: Context, x: Value) -> bool:
-    """Whether it is an array of floats that does not vary, and is not known yet."""
+    """Whether it is an array of floats that does not vary."""
     is_array = (source := ops.as_broadcast(x)) is None or source[0].size > 1
-    return x not in context.varied and x.binding != Binding.CONSTANT and x.type.inexact and is_array
+    return x not in context.varied and x.type.inexact and is_array
 
 
 def _may_vanish(context: Context, y: Value) -> bool:
@@ -62,11 +62,9 @@ def fixed_zeros(context: Context, x: Value) -> Value | None:
         or max(y.size for y in [*chain, *leaves]) > _LARGEST
     ):
         return None
-    given = {
-        y: contents(y) if y.binding == Binding.CONSTANT else _generic(y, n)
-        for n, y in enumerate(leaves)
-    }
-    data = [y for y in leaves if _is_data(context, y)]
+    known = {y: found for y in leaves if (found := contents_if_constant(y)) is not None}
+    given = {y: known[y] if y in known else _generic(y, n) for n, y in enumerate(leaves)}
+    data = [y for y in leaves if y not in known and _is_data(context, y)]
 
     def zeros_with(fill: float | None) -> Array:
         found = given | {y: np.full(y.shape, fill, y.dtype) for y in data if fill is not None}
@@ -78,7 +76,7 @@ def fixed_zeros(context: Context, x: Value) -> Value | None:
     fills = [0, -np.inf][: 1 + any(isinstance(y.op, ops.Exp) for y in chain)] if data else []
     if not (always := zeros_with(None)).any() and not any(zeros_with(fill).any() for fill in fills):
         return None
-    if not data and all(y.type.inexact or y.binding == Binding.CONSTANT for y in leaves):
+    if not data and all(y.type.inexact or y in known for y in leaves):
         return ops.constant(always) & context.new[x].eq(0)
     probes = {y: ops.constant(given[y]) for y in leaves if y in context.varied}
     return context.again(chain, probes).eq(0) & context.new[x].eq(0)

@@ -56,7 +56,7 @@ def _neighbourhood(
     for x in pending:
         for reader in context.uses.readers(x):
             y = reader.results[0] if len(reader.results) == 1 else x
-            if len(found) < _NEARBY and y is not x and y not in found and _is_real_elementwise(y):
+            if len(found) < _NEARBY and y not in (x, *found, *sources) and _is_real_elementwise(y):
                 found[y] = None
                 pending.append(y)
     made = context.in_order(found)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from zymase.ir import INDEX, Array, Binding, Instruction, TensorType, Value, ops
-from zymase.ir.analysis.contents import contents
+from zymase.ir import INDEX, Array, Instruction, TensorType, Value, ops
+from zymase.ir.analysis.contents import contents_if_constant
 from zymase.ir.analysis.sparsity.colouring import UNSEEDED
 
 LARGEST_LISTED = 1 << 22
@@ -25,9 +25,9 @@ def _ones(seed: Value) -> tuple[Array, Array] | None:
                 columns, offset = columns.operands[0], int(columns.operands[1].splat)
             if columns.op == ops.Iota(grid, 1) and 0 <= offset <= width - size:
                 return np.arange(size) + offset, np.arange(size)
-    if seed.binding != Binding.CONSTANT or seed.size > LARGEST_LISTED:
+    if seed.size > LARGEST_LISTED or (data := contents_if_constant(seed)) is None:
         return None
-    data = contents(seed).reshape(width, size)
+    data = data.reshape(width, size)
     directions, positions = np.nonzero(data)
     return (directions, positions) if (data[directions, positions] == 1).all() else None
 

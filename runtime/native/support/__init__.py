@@ -13,11 +13,12 @@ from zymase.runtime.native import llvm
 from zymase.runtime.native.code import Code, Register
 from zymase.runtime.native.support import calls, entries, team, writer  # noqa: F401
 from zymase.runtime.process import once
+from zymase.runtime.store import Store
 
 
 @once
 def _library() -> llvm.MachineCode:
-    library = llvm.MachineCode(writer.module(), level=0)
+    library = Store("support").fetch(None, lambda: llvm.MachineCode(writer.module(), level=0))
     ctypes.CFUNCTYPE(None)(library.address("start"))()
     return library
 
@@ -27,4 +28,4 @@ def address(name: str) -> int:
 
 
 def function(code: Code, name: str) -> Register:
-    return code.link(address(name))
+    return code.link(address, name)

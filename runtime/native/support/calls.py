@@ -56,7 +56,7 @@ def _catch(code: Writer, context: Register) -> None:
     with code.when(code.compare("ne", traceback, NULL)):
         code.c("i32", "PyException_SetTraceback", error, traceback)
     key = code.c("ptr", "PyLong_FromVoidPtr", error)
-    code.c("i32", "PyDict_SetItem", code.link(id(raised)), key, error)
+    code.c("i32", "PyDict_SetItem", code.link(_raised_address), key, error)
     for each in (kind, error, traceback, key):
         code.c("void", "Py_DecRef", each)
     code.own("void", "report_raised", context, error)
@@ -106,3 +106,7 @@ def _ufunc(code: Writer, loop: Register, data: Register, block: Register, *sizes
     steps = code.table([takes] * 6)
     code.store(gives, code.at(steps, inputs))
     code.call("void", loop, arrays, code.table([lanes]), steps, data)
+
+
+def _raised_address() -> int:
+    return id(raised)

@@ -37,7 +37,7 @@ def _unpack(code: Writer, header: Register, arrays: Register, table: Register) -
         )
         fields = code.at(array, object.__basicsize__, "i8")
         code.fail_if(
-            code.compare("ne", code.get(fields, -1, "ptr"), code.link(id(np.ndarray))), misfit
+            code.compare("ne", code.get(fields, -1, "ptr"), code.link(id, np.ndarray)), misfit
         )
         code.fail_if(code.compare("ne", code.get(fields, 5), code.get(wanted, 0)), misfit)
         rank = code.get(wanted, 1)

@@ -94,10 +94,7 @@ class Writer(Code):
 
     def c(self, type: str, name: str, *arguments: Word) -> Register:
         """Call a function of Python's C API, or of the C library."""
-        found = ctypes.pythonapi[name]
-        return self.call(
-            type, self.link(ctypes.cast(found, ctypes.c_void_p).value or 0), *arguments
-        )
+        return self.call(type, self.link(_c_address, name), *arguments)
 
     def fail_if(self, condition: Register, result: Register = FAILED) -> None:
         with self.when(condition, likely=False):
@@ -164,3 +161,7 @@ def module() -> Module:
 @defined("void")
 def _start(code: Writer) -> None:
     code.c("i32", "fegetenv", Register("ptr", "@floats"))
+
+
+def _c_address(name: str) -> int:
+    return ctypes.cast(ctypes.pythonapi[name], ctypes.c_void_p).value or 0

@@ -2,6 +2,7 @@ import numpy as np
 
 from support.op_samples import Sample, complex_, integers, positive, real
 from zymase.ir import ops
+from zymase.ir.ops import known
 
 HOLOMORPHIC = (
     "Negate Abs Sqrt Exp Expm1 Log Log1p Sin Cos Tan Sinh Cosh Tanh Asin Acos Atan Asinh Atanh"
@@ -11,6 +12,13 @@ ARITHMETIC = "Add Subtract Multiply Divide Power".split()
 
 def samples(names, *makers, suffix=""):
     return [Sample(n + suffix, getattr(ops, n)(), *(make(2, 3) for make in makers)) for n in names]
+
+
+def known_quotient(a, u):
+    one = ops.full(a.type, 1)
+    b = one + ops.Exp()(u)
+    log = known.KnownLog()(ops.Log()(b), one, one / b, one, u, ops.Exp()(u) / b)
+    return known.KnownQuotient()(a / b, a, log, one / b)
 
 
 SAMPLES = [
@@ -33,5 +41,8 @@ SAMPLES = [
     Sample("to-complex", lambda a: ops.Exp()(ops.convert(a, complex) * 1j), real(3)),
     Sample("from-integer", lambda n, a: ops.convert(n, float) * a, integers(3), real(3)),
     Sample("Bitcast", ops.Bitcast(np.dtype(np.int64)), real(3)),
+    Sample("known_exp", lambda t: known.KnownExp()(ops.Exp()(t), t), real(3)),
+    Sample("known_log_cosh", lambda u: known.KnownLogCosh()(ops.Log()(ops.Cosh()(u)), u), real(3)),
+    Sample("known_quotient", known_quotient, real(3), real(3)),
     Sample("ignore", lambda a: ops.IgnoreDerivatives()(a) * a, real(3), smooth=False),
 ]

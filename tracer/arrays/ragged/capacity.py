@@ -9,6 +9,7 @@ import contextlib
 import math
 
 from zymase.ir import Binding, TraceError, Value
+from zymase.ir.remarks import remark
 from zymase.tracer.arrays.ragged.array import RaggedArray
 from zymase.tracer.arrays.ragged.extents import Extent, Masked, at_most, capacity_for
 from zymase.tracer.state import speculation
@@ -24,6 +25,8 @@ _SPARSE = 8
 def require_room(length: Value, capacity: int, site: Site, growth: int) -> None:
     """If `length` is more than `capacity`, `site` gets `growth` times as much."""
     if not at_most(length, capacity):
+        text = f"an array is carried at a capacity of {capacity:,}. A longer one traces again"
+        remark("capacity", text)
         capacities = current_trace().lessons.capacities
 
         def learn(seen: int) -> None:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import abc
 import functools
 import itertools
 import math
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -38,6 +39,15 @@ class Indexable(NamedTuple):
 
     length: Any
     at: Callable[[Any], Any]
+    ending: Callable[[bool], None] | None = None
+    """Is called with True if a loop runs out of items, and then with False however it ends."""
+
+
+class Stepped(abc.ABC):
+    """A stand-in that a loop can be rolled over."""
+
+    @abc.abstractmethod
+    def as_indexable(self) -> Indexable | None: ...
 
 
 class Endless(NamedTuple):
@@ -50,6 +60,8 @@ class Endless(NamedTuple):
 def indexable(x: Any) -> Indexable | None:
     if type(x) is Indexable:
         return x
+    if issubclass(type(x), Stepped):
+        return cast(Stepped, x).as_indexable()
     if type(x) is range:
         return _counting(x.start, len(x), x.step)
     if type(x) is host.HostObject and issubclass(x.__class__, list | set | np.ndarray):
@@ -99,7 +111,7 @@ def _range(*limits: Any) -> Any:
 @register(Use.LOOP_HEAD, enumerate)
 def _enumerate(iterable: Any, start: Any = 0) -> Indexable | None:
     inner = indexable(iterable)
-    return inner and Indexable(inner.length, lambda n: (n + start, inner.at(n)))
+    return inner and inner._replace(at=lambda n: (n + start, inner.at(n)))
 
 
 def _all_indexable(iterables: Sequence[Any]) -> list[Indexable]:
@@ -113,7 +125,8 @@ def _zip(*iterables: Any, strict: bool = False) -> Indexable | None:
     lengths = [part.length for part in parts]
     if not parts or (strict and (conversion.holds_traced(lengths) or len(set(lengths)) > 1)):
         return None
-    return Indexable(calls.call(min, lengths), lambda n: tuple(part.at(n) for part in parts))
+    ending = next((part.ending for part in parts if part.ending), None)
+    return Indexable(calls.call(min, lengths), lambda n: tuple(x.at(n) for x in parts), ending)
 
 
 @register(Use.LOOP_HEAD, reversed)
@@ -161,10 +174,9 @@ def over(function: Any, arguments: tuple[Any, ...], options: dict[str, Any]) -> 
     if head and active_region.get() is not None:
         if (found := head(*arguments, **options)) is not None:
             return found
-    if head is None and getattr(function, "__name__", "") in ("tqdm", "trange") and arguments:
-        if active_region.get() is not None:  # A progress bar would only show the tracing.
-            return arguments[0] if function.__name__ == "tqdm" else _range(*arguments)
-    return calls.call(function, *map(_plain, arguments), **options)
+    if registry.package_of(function) != "tqdm" or active_region.get() is None:
+        arguments = tuple(map(_plain, arguments))
+    return calls.call(function, *arguments, **options)
 
 
 def _plain(x: Any) -> Any:

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self
 
 from zymase.ir import Binding, TraceError, Value, ZymaseError, strict
+from zymase.ir.remarks import remark
 from zymase.ir.source_lines import Located
 from zymase.tracer.arrays import conversion
 from zymase.tracer.arrays.array import Kind, TracedArray
@@ -100,6 +101,7 @@ def _roll(
         return []
 
     RolledLoop(step, flag, [code, value, failure, *variables], count, optional, peels).run()
+    remark("loop", "")  # What becomes of it is known only after the passes.
     if errors and (number := conversion.integer(failure.get(), "the error that a loop raises")):
         raise errors[number - 1]
     return make_jump(
@@ -118,8 +120,8 @@ class _Attempts:
     it too. If unrolling then succeeds the error was ours, and strict mode raises it on exit.
     """
 
-    def __init__(self, trips: int | None) -> None:
-        self._trace = current_trace()
+    def __init__(self, trips: int | None, is_walk: bool = False) -> None:
+        self._trace, self._is_walk = current_trace(), is_walk
         self.trips, self._start = trips, self._trace.instruction_count
         self.reason: Exception | None = None
         self._unexplained: Exception | None = None
@@ -154,6 +156,18 @@ class _Attempts:
 
     def check(self, done: int) -> None:
         """Stop an unrolled loop as soon as it is clear that it would grow too large."""
+        if self.reason is None or isinstance(self.reason, RatherPython):
+            why = "it is short" if self.trips else "it ends within a few trips"
+            why = why if self.reason is None else "it is quick or more exact in Python"
+            remark("loop", f"loop unrolled, since {why}")
+        elif self._is_walk:
+            advice = "If it is long, stack the items into an array and loop over that"
+            remark("loop", f"loop unrolled, since {self.reason}", advice * (done > SHORT_LOOP))
+        else:
+            advice = (
+                "Compile time grows with its trips. Remove that cause, or compile only its body"
+            )
+            remark("loop", f"loop unrolled, since {self.reason}", advice)
         expected = self.spent if self.trips is None or done < 2 else self.spent * self.trips // done
         if self.reason is not None and expected > UNROLL_BUDGET:
             why = "its Python integers may outgrow 64 bits"
@@ -172,6 +186,15 @@ def for_(iterable: Any, body: Callable[[Any], Jump | None], otherwise: Block, na
     sequence = indexable(iterable) if active_region.get() is not None else None
     if sequence is None:
         return _after(_unrolled(iterated(iterable), body, names), otherwise, names)
+    if ending := sequence.ending:
+
+        def completed() -> Jump | None:
+            ending(True)
+            return otherwise()
+
+        pending = for_(sequence._replace(ending=None), body, completed, names)
+        ending(False)
+        return pending
     binding, whole = conversion.binding(sequence.length), (sequence, 0, body, None, names)
     if binding == Binding.RUN_TIME and not is_blamed(here("loop")):
         return _after(_rolled(*whole), otherwise, names)
@@ -218,7 +241,7 @@ def _unrolled(
 ) -> Jump | None:
     signal, budget = None, None
     if active_region.get() is not None:
-        budget = _Attempts(operator.length_hint(items) or None)
+        budget = _Attempts(operator.length_hint(items) or None, is_walk=True)
         budget.reason = TypeError(f"it walks a {type(items).__name__}, not a range or an array")
     iterator = iter(items)
     for done in itertools.count():

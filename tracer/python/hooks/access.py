@@ -30,6 +30,7 @@ from zymase.tracer.objects.places import (
     attribute_place,
 )
 from zymase.tracer.objects.tree import is_objects
+from zymase.tracer.objects.wrappers import Wrapper
 from zymase.tracer.private import cpython
 from zymase.tracer.python import calls, text
 from zymase.tracer.python.calls import class_member, user_method
@@ -42,7 +43,7 @@ from zymase.tracer.user_code import is_library
 _ONLY_BINDS = (
     *(types.FunctionType, staticmethod, classmethod, functools.partialmethod),
     *(types.MethodDescriptorType, types.WrapperDescriptorType, types.ClassMethodDescriptorType),
-    *(functools.cached_property, type(functools.cache(len))),
+    *(functools.cached_property, type(functools.cache(len)), Wrapper),
 )
 
 

@@ -43,6 +43,10 @@ def _constructed(
         model = quietly(in_format(cls, "coo"), (np.zeros(data.shape, bool), rest[0]), shape)
         matrix = Sparse(Places.of(model)[0], data.astype(dtype or data.dtype, copy=copy))
         return matrix.asformat(cls.__name__[:3])
+    if len(rest) == 2 and cls.__name__[:3] in NATIVE:
+        places = Places.of(quietly(cls, (np.zeros(data.shape, bool), *rest), shape))[0]
+        if len(places.index[0]) == len(data):
+            return Sparse(places, data.astype(dtype or data.dtype, copy=copy))
     return labels.read(
         quietly(cls, (labels.of(data), *rest), shape, **options), dtype or data.dtype
     )

@@ -35,6 +35,7 @@ from zymase.tracer.library.stand_ins import Made, made_by
 from zymase.tracer.python import calls
 from zymase.tracer.python.hooks.operations import binary
 from zymase.tracer.python.values import load
+from zymase.tracer.user_code import is_library
 
 
 def _system(a: Any, dtype: Any, **options: Any) -> tuple[SparseSystem, Any]:
@@ -140,6 +141,19 @@ def _solve_with_real_factors(method: Any, /, rhs: Any, trans: str = "N") -> Any:
     return _transposing(lambda b, adjoint: solution(lambda x: x, solve, b, [], adjoint), b, trans)
 
 
+def _product(given: Any) -> Body:
+    """Through a subclass's own method, which is traced."""
+    if is_library(type(given).__module__) or not isinstance(given, sl.LinearOperator):
+        return functools.partial(binary, "matmul", given)
+    if type(given)._matvec is sl.LinearOperator._matvec:
+        return lambda v: calls.call(given._matmat, v.reshape(len(v), -1)).reshape(v.shape)
+    return lambda v: (
+        calls.call(given._matvec, v).reshape(v.shape)
+        if v.ndim == 1
+        else np.stack([_product(given)(x) for x in v.T], 1)
+    )
+
+
 def _operator(call: Solving, name: str, x: Any) -> Body | None:
     """The product with a vector like `x`. A `LinearOperator` is compiled for the solver."""
     if (given := call[name]) is None:
@@ -147,7 +161,7 @@ def _operator(call: Solving, name: str, x: Any) -> Body | None:
     if is_sparse(given) or isinstance(given, np.ndarray):
         matrix = load(given) if is_sparse(given) else as_array(given)
         return lambda v: (matrix @ v).astype(v.dtype)
-    traced = call.traced(functools.partial(binary, "matmul", given), x, args=())
+    traced = call.traced(_product(given), x, args=())
     if traced.is_pure and call.function not in (sl.bicg, sl.qmr):
         call[name] = traced.on_host(shape=given.shape, dtype=x.dtype, matvec=...)
     return lambda v: traced(v).astype(v.dtype)
@@ -222,7 +236,7 @@ def _expm_multiply(call: Solving) -> Any:
     if not call.order or is_sparse(call["B"]):
         return found
     b, given = as_array(call["B"]).astype(found.dtype), call["A"]
-    times = call.traced(functools.partial(binary, "matmul", given), b, args=())
+    times = call.traced(_product(given), b, args=())
     accuracy = Accuracy(1e-11, 1e-13 * abs(constant(b)).max())
     flow = Flow(lambda t, y: times(y), 0.0, b, accuracy, "DOP853")
     if found.ndim == b.ndim:
