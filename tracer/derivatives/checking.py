@@ -86,6 +86,11 @@ class _Flattened:
             results = self.results(self.point, after := copy.deepcopy(self.leaves))
         arrays = (n for n, x in enumerate(self.leaves) if isinstance(x, np.ndarray))
         self.written = [n for n in arrays if after[n].tobytes() != self.leaves[n].tobytes()]
+        results += [after[n] for n in self.written]
+        self.sizes = _joined(
+            [np.abs(x) * (1 + 1j if _dtype(x).kind == "c" else 1) for x in results]
+        )
+        """What the rounding errors of the results are in proportion to."""
         kinds = map(_dtype, [*results, *(self.leaves[n] for n in self.varied)])
         self.eps = max((float(np.finfo(x).eps) for x in kinds if x.kind in "fc"), default=0.0)
 
@@ -148,7 +153,7 @@ class _Checker:
                 self._compile(f := functools.partial(step, f)) for _ in range(order)
             ]
         self._centre = self._run(value, call.point)
-        sizes = np.where(np.isfinite(self._centre), abs(self._centre), 0)
+        sizes = np.where(np.isfinite(call.sizes), call.sizes, 0)
         self._sizes, typical = sizes, sizes.sum() / max(len(sizes), 1) or 1
         signs = self._random.uniform(0.5, 1, len(sizes)) * self._random.choice([-1, 1], len(sizes))
         self._weights = signs * np.isfinite(self._centre) / (sizes + typical)

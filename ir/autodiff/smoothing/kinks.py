@@ -209,7 +209,10 @@ def plan_kink(context: Context, y: Value) -> None:
 @functools.lru_cache(maxsize=1024)
 @np.errstate(all="ignore")
 def _even(formula: tuple[Node, ...]) -> list[int]:
-    """The first nodes that have no linear term in the first leaf, at zero."""
+    """The first nodes that have no linear term in the first, at zero. The second is its square."""
+    needs_root = {0}
+    for n, (op, *operands) in enumerate(formula[2:], 2):
+        needs_root.update([n] * bool(op and needs_root.intersection(operands)))
     at_zero = _evaluated(formula, 0, 0.0, {})
     pairs = ((n, op, [at_zero[k] for k in rest]) for n, (op, *rest) in enumerate(formula) if op)
     ties = {n: 0 for n, op, xs in pairs if isinstance(op, ops.Compare) and not np.any(_gap(op, xs))}
@@ -217,8 +220,8 @@ def _even(formula: tuple[Node, ...]) -> list[int]:
     return _first_of(
         formula,
         [
-            a.dtype != bool and _contact(a, b) > 1 and np.ptp(a, 1).any()
-            for a, b in zip(right, left, strict=True)
+            n in needs_root and a.dtype != bool and _contact(a, b) > 1 and np.ptp(a, 1).any()
+            for n, (a, b) in enumerate(zip(right, left, strict=True))
         ],
     )
 
@@ -230,14 +233,22 @@ def plan_norm(context: Context, r: Value) -> None:
         x.dtype.kind == "c" if isinstance(r.op, ops.Abs) else is_nonnegative(x)
     ):
         return
-    near = _neighbourhood(context, [], [r])
+    values, formula = _neighbourhood(
+        context, [], [r, x if isinstance(r.op, ops.Sqrt) else Value(r.type)]
+    )
+    near = _Neighbourhood(values, (formula[0], (ops.Multiply(), 0, 0), *formula[2:]))
 
     def smooth(end: int) -> Value:
-        chain, z = near.leading_to(end, [0])[1:], context.new[x]
+        chain, z = [y for y in near.leading_to(end, [0]) if y not in values[:2]], context.new[x]
         square = ops.real(z * ops.conj(z)) if isinstance(r.op, ops.Abs) else z
         is_zero, zero = z.eq(0), ops.zeros(r.type)
-        y = context.again(chain, {r: ops.select(is_zero, 0, context.new[r])})
-        slope, captured = closure(lambda at: [context.again(chain, {r: at})], [r.type])
+        y = context.again(
+            chain,
+            {r: ops.select(is_zero, 0, context.new[r]), values[1]: ops.select(is_zero, 0, square)},
+        )
+        slope, captured = closure(
+            lambda at: [context.again(chain, {r: at, values[1]: at * at})], [r.type]
+        )
         for order in range(1, context.order // 2 * 2 + 1):
 
             def next_slope(*xs: Value, slope: Any = slope) -> list[Value]:

@@ -30,6 +30,7 @@ from zymase.tracer.equations.roots import follows
 from zymase.tracer.equations.rules import with_derivatives_of
 from zymase.tracer.library.numpy.operands import as_array, fresh, require
 from zymase.tracer.library.numpy.ragged.elementwise import on_lanes
+from zymase.tracer.library.scipy.special_shapes import smooth_in_shapes
 from zymase.tracer.private.scipy import family_method
 from zymase.tracer.python import calls
 from zymase.tracer.python.hooks import access
@@ -77,7 +78,8 @@ def _formula(family: Any, name: str, x: Any, shapes: Any) -> Any:
     points, *spread = np.broadcast_arrays(x, *shapes)
     vectors = [points, *(a if a.size == 1 else b for a, b in zip(shapes, spread, strict=True))]
     y = _ask(family, name, *(fresh(each).ravel() for each in vectors))
-    return np.broadcast_to(as_array(y).astype(np.float64), points.size).reshape(points.shape)
+    y = np.broadcast_to(as_array(y).astype(np.float64), points.size).reshape(points.shape)
+    return smooth_in_shapes(y, family.name, name, x, shapes) if current_depth().order else y
 
 
 def _recorded(family: Any, name: str, x: Any, shapes: Any) -> Closure:
@@ -154,6 +156,7 @@ def _density(family: Any, name: str, x: Any, loc: Any, scale: Any, shapes: Any) 
             y = _formula(family, name, x, shapes)
     except TraceError:  # Often the density is compiled code, and its logarithm is Python.
         y = np.exp(_formula(family, f"log{name}", x, shapes))
+        y = smooth_in_shapes(y, family.name, name, x, shapes) if current_depth().order else y
     return np.where(inside, y / scale, 0)
 
 

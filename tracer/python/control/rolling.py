@@ -422,7 +422,8 @@ class RolledLoop:
         if body.appended and not self._storages:  # A list of numbers is made as quickly in Python.
             are_numbers = all(form.kind is Kind.WEAK for form, _ in self._leaves())
             few = few or (are_numbers and all(each.is_plain_python for _, each in body.appended))
-        if (constant and (few or may_overflow)) or (may_overflow and (self._trips or 0) <= 200):
+        is_cheap = (self._trips or 0) <= 200 and not function.contains(ops.While)
+        if (constant and (few or may_overflow)) or (may_overflow and is_cheap):
             raise RatherPython
 
 
