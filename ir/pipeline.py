@@ -29,6 +29,7 @@ from zymase.ir.passes.loops import (
     regions,
 )
 from zymase.ir.passes.needed import compute_needed_parts
+from zymase.ir.passes.shared_sums import share_sums
 from zymase.ir.passes.simplify import algebra, layout, products, smooth, stacked_sums, windows
 from zymase.ir.verify import checked
 
@@ -103,7 +104,7 @@ class Differentiate:
 
 
 BEFORE_ENZYME = Pipeline((simplify, hoist_derivatives, merge_derivatives, simplify))
-POST_PASSES = Pipeline((simplify, compute_needed_parts, simplify))
+POST_PASSES = Pipeline((simplify, share_sums, compute_needed_parts, simplify))
 _PLANNED = Pipeline(
     (
         *BEFORE_ENZYME.passes,

@@ -11,7 +11,7 @@ class Uses:
     """The readers of the values of one function. An op with regions counts as one reader."""
 
     def __init__(self, function: Function) -> None:
-        self._instructions = function.instructions
+        self.instructions = function.instructions
         self.returned = set(function.results)
         self._positions: dict[Value, list[int]] = {}
         for n, instruction in enumerate(function.instructions):
@@ -23,7 +23,7 @@ class Uses:
         return list(dict.fromkeys(self._positions.get(value, ())))
 
     def readers(self, value: Value) -> list[Instruction]:
-        return [self._instructions[n] for n in self.positions(value)]
+        return [self.instructions[n] for n in self.positions(value)]
 
     def is_used(self, value: Value) -> bool:
         """Whether `value` is read or returned."""
@@ -33,7 +33,7 @@ class Uses:
         """The instruction that reads `value`, if that is its one use, as one operand."""
         found = self._positions.get(value, [])
         is_single = len(found) == 1 and value not in self.returned
-        return self._instructions[found[0]] if is_single else None
+        return self.instructions[found[0]] if is_single else None
 
 
 def last_uses(steps: Iterable[Values]) -> dict[Value, int]:

@@ -9,6 +9,7 @@ from typing import TypeAlias
 from zymase.ir import Flags, Function, Instruction, TensorType, Value, Values, ops
 from zymase.ir.autodiff.forward import push_forward
 from zymase.ir.autodiff.plan.jacobians import expand_jacobians
+from zymase.ir.autodiff.plan.mapped_sums import sum_mapped_derivatives
 from zymase.ir.autodiff.reverse import pull_back
 from zymase.ir.autodiff.smoothing.rewriting import smoothed
 from zymase.ir.autodiff.smoothing.spectra import depth_of, with_close_values
@@ -59,6 +60,7 @@ class Expander:
             return function
         if self._structured:
             function = expand_jacobians(function, self)
+            function = sum_mapped_derivatives(function, self)
         return replay(function, self._visit)
 
     def sweep(self, op: ops.Derivative) -> Sweep:

@@ -166,3 +166,11 @@ def frozen(x: Value) -> Value:
 def corrected(value: Value, exact: Value) -> Value:
     """`exact`, which differs from `value` by rounding only, with the derivatives of `value`."""
     return value - frozen(ops.select(ops.is_finite(value), value - exact, 0))
+
+
+def is_correction(x: Value) -> bool:
+    """Whether it is the rounding error that `corrected` subtracts."""
+    match x:
+        case Value(Bitcast(), [Value(Bitcast(), [Value(ops.Select(), [_, _, zero])])]):
+            return bool(zero.splat == 0)
+    return False

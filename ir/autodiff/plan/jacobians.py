@@ -20,8 +20,8 @@ from zymase.ir.analysis.sparsity.colouring import UNSEEDED, compress
 from zymase.ir.analysis.sparsity.dependence import WORK_PER_OP, pattern_of
 from zymase.ir.analysis.sparsity.sets import OverBudget, Pattern
 from zymase.ir.analysis.uses import Uses
-from zymase.ir.autodiff.plan.laplacians import second_derivatives
-from zymase.ir.autodiff.plan.reads import Selection, replaced, selected
+from zymase.ir.autodiff.plan.laplacians import second_derivatives, weighted_hessian
+from zymase.ir.autodiff.plan.reads import Replacements, Selection, replaced, selected
 from zymase.ir.autodiff.wide.seeds import LARGEST_LISTED, seeded_columns
 from zymase.ir.autodiff.wide.sweeps import Derivatives, Sweep
 
@@ -39,7 +39,7 @@ def expand_jacobians(function: Function, derivatives: Derivatives) -> Function:
         return function
     uses = Uses(function)
 
-    def replace(instruction: Instruction, operands: list[Value]) -> Mapping[Value, Value] | None:
+    def replace(instruction: Instruction, operands: list[Value]) -> Replacements | None:
         if (columns := found.get(instruction.results)) is None:
             return None
         return _Jacobian(instruction, operands, columns, uses, derivatives).emit()
@@ -82,7 +82,7 @@ class _Jacobian:
         self._parts = [(n, x) for n, y in enumerate(self._shadows) for x in selected(uses, y)]
         self._read_size = sum(x.size for _, x in self._parts)
 
-    def emit(self) -> Mapping[Value, Value]:
+    def emit(self) -> Replacements:
         is_partial = self._read_size < sum(y.size for y in self._shadows)
         selections = self._selections if is_partial else None
         used = self._columns
@@ -91,12 +91,13 @@ class _Jacobian:
         if len(used) >= _FEWEST_COMPRESSED and (found := self._compressed(len(used), is_partial)):
             return found
         pairs = zip(self._results, self._gives, strict=True)
-        if selections and not any(self._uses.is_used(y) for y, flag in pairs if not flag):
-            found = second_derivatives(
-                self._op, self._primals, selections, self._uses, self._derivatives
-            )
-            if found:
-                return found
+        if not any(self._uses.is_used(y) for y, flag in pairs if not flag):
+            given = self._op, self._primals, self._uses, self._derivatives
+            if len(self._shadows) == 1:
+                if planned := weighted_hessian(self._shadows[0], self._columns, *given):
+                    return planned
+            if selections and (planned := second_derivatives(selections, *given)):
+                return planned
         colours = np.full(self._column_count, UNSEEDED)
         if selections is None or len(used) == len(self._columns):
             colours[self._columns] = np.arange(len(used))

@@ -1,4 +1,4 @@
-"""Computing the diagonal or the trace of a Hessian without the rest of it.
+"""Computing the diagonal of a Hessian, or a weighted sum of its entries, without the rest of it.
 
 Each diagonal entry is a second forward derivative along one axis. For the trace, the sum over the
 axes is taken as the sweep goes. This is the forward Laplacian: it carries the value, the Jacobian
@@ -7,7 +7,7 @@ and the Laplacian.
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -17,35 +17,123 @@ from zymase.ir.analysis.accesses import origin
 from zymase.ir.analysis.parts import picked
 from zymase.ir.analysis.sparsity.colouring import UNSEEDED
 from zymase.ir.analysis.uses import Uses
+from zymase.ir.autodiff.plan.functionals import functional_of
 from zymase.ir.autodiff.plan.modes import along, can_go_forward, mixes_at_once
-from zymase.ir.autodiff.plan.reads import Selection
-from zymase.ir.autodiff.wide.seeds import seeded_columns
-from zymase.ir.autodiff.wide.sweeps import Derivatives
-from zymase.ir.builder import build, inline
+from zymase.ir.autodiff.plan.reads import Replacements, Selection
+from zymase.ir.autodiff.wide.seeds import LARGEST_LISTED, seeded_columns
+from zymase.ir.autodiff.wide.sweeps import Derivatives, Sweep
+from zymase.ir.builder import Environment, build, inline
 from zymase.ir.ops import Activity, Slot
 from zymase.ir.passes.dead_code import remove_dead_code
 from zymase.ir.remarks import remark
 
 
-def second_derivatives(
-    op: ops.Derivative,
-    primals: Values,
-    selections: Sequence[Selection],
-    uses: Uses,
-    derivatives: Derivatives,
-) -> Mapping[Value, Value] | None:
-    """New values for the `selections` of `op`, if they are all unmixed second derivatives."""
+def _inner_derivative(op: ops.Derivative, source: Value) -> tuple[Instruction, Value] | None:
+    """The instruction of the callee that gives `source`, and the one parameter that is seeded."""
     seeded = [slot.position for slot in op.operand_slots if slot.is_shadow]
     if not isinstance(op, ops.ForwardDiff) or len(seeded) != 1:
         return None
-    outputs = [op.callee.results[slot.position] for slot in op.result_slots if slot.is_shadow]
-    origins = [origin(outputs[each.shadow], each.elements) for each in selections]
-    source, x = origins[0][0], op.callee.parameters[seeded[0]]
     inner = next((each for each in op.callee.instructions if source in each.results), None)
-    if inner is None or any(value is not source for value, _ in origins):
+    if inner is None or any(x.op.has_effects and x is not inner for x in op.callee.instructions):
         return None
-    if any(each.op.has_effects and each is not inner for each in op.callee.instructions):
+    return inner, op.callee.parameters[seeded[0]]
+
+
+def _outputs(op: ops.Derivative) -> list[Value]:
+    return [op.callee.results[slot.position] for slot in op.result_slots if slot.is_shadow]
+
+
+def _may_go_forward(inner: Instruction, source: Value, is_whole: bool) -> bool:
+    """A whole trace is not finite anyway if any one element is singular."""
+    if not isinstance(inner.op, ops.AutoDiff) or is_whole:
+        return True
+    return mixes_at_once(inner.op.callee, inner.op.result_slots[source.index].position)
+
+
+def _second_sweep(
+    op: ops.Derivative, inner: Instruction, source: Value, x: Value, derivatives: Derivatives
+) -> Sweep:
+    """From the primals and a direction to the second derivative along it."""
+    first = _first_derivative(op.callee, inner, source, x)
+    second = ops.ForwardDiff(
+        first, (*op.activity, Activity.CONST), (Activity.DUP_NO_NEED,), 1, op.strong_zero
+    )
+    types = [*op.callee.parameter_types, x.type]
+    twice = build(lambda *xs: second.apply(xs, xs[-1:]).values(), types, op.callee.name)
+    return derivatives.sweep_of(twice, [*[False] * (len(types) - 1), True], [True])
+
+
+def _colours(size: int, used: Array) -> Array:
+    colours = np.full(size, UNSEEDED)
+    colours[used] = np.arange(len(used))
+    return colours
+
+
+def weighted_hessian(
+    hessian: Value,
+    columns: Array,
+    op: ops.Derivative,
+    primals: Values,
+    uses: Uses,
+    derivatives: Derivatives,
+) -> Replacements | None:
+    """If all that is read of a scalar function's Hessian is one weighted sum of its entries."""
+    size, (output,) = len(columns), _outputs(op)
+    if output.size != size or size < 2 or size**2 > LARGEST_LISTED or hessian.dtype.kind != "f":
         return None
+    source, positions = origin(output)
+    if not (found := _inner_derivative(op, source)) or found[1].type.size != size:
+        return None
+    inner, x = found
+    entries = _entries(inner, source, size, positions)
+    if entries is None or source.size != size or x.dtype != hessian.dtype:
+        return None
+    if not (np.array_equal(entries[0], columns) and (functional := functional_of(hessian, uses))):
+        return None
+    if not (typical := functional.typical_weights()):
+        return None
+    weights, is_constant = typical[0].reshape(size, size), typical[1]
+    used = np.flatnonzero(weights.any(0) | weights.any(1))
+    is_diagonal = np.count_nonzero(weights) == np.count_nonzero(diagonal := weights.diagonal())
+    is_uniform = is_diagonal and is_constant and len(set(diagonal[used])) == 1
+    if not is_diagonal and 2 * weights.any(1).sum() <= len(used):
+        return None  # A few rows of it are found sooner by reverse mode.
+    if len(used) < 2 or not _may_go_forward(inner, source, is_uniform and len(used) == size):
+        return None
+    sweep = _second_sweep(op, inner, source, x, derivatives)
+    if not (is_uniform or sweep.can_weigh(len(used), is_diagonal)):
+        return None
+    what = "the trace" if is_uniform else "a weighted sum"
+    remark("plan", f"derivative by forward mode, for only {what} of the Hessian")
+    colours, shape = _colours(size, columns[used]), functional.end.shape
+    if is_uniform:
+        total = sweep.run(primals, colours, True)[0] * float(diagonal[used[0]])
+        return {functional.end: lambda _: ops.reshape(total, shape)}
+
+    def later(new: Environment) -> Value:
+        places = used * size + used if is_diagonal else used[:, None] * size + used
+        given = picked(functional.weights(new.read(functional.others)), places)
+        given = given if is_diagonal else (given + ops.transpose(given, [1, 0])) * 0.5
+        return ops.reshape(sweep.run(primals, colours, True, given)[0], shape)
+
+    return None if op.callee.contains(ops.Notify) else {functional.end: later}
+
+
+def second_derivatives(
+    selections: Sequence[Selection],
+    op: ops.Derivative,
+    primals: Values,
+    uses: Uses,
+    derivatives: Derivatives,
+) -> Replacements | None:
+    """New values for the `selections` of `op`, if they are all unmixed second derivatives."""
+    if not isinstance(op, ops.ForwardDiff):
+        return None
+    origins = [origin(_outputs(op)[each.shadow], each.elements) for each in selections]
+    source = origins[0][0]
+    if not (found := _inner_derivative(op, source)) or any(y is not source for y, _ in origins):
+        return None
+    inner, x = found
     components = []
     for selection, (_, positions) in zip(selections, origins, strict=True):
         entries = _entries(inner, source, x.size, positions)
@@ -54,31 +142,21 @@ def second_derivatives(
         components.append(entries[1])
 
     used = np.unique(np.concatenate([each.columns for each in selections]))
-    colours = np.full(x.size, UNSEEDED)
-    colours[used] = np.arange(len(used))
+    colours = _colours(x.size, used)
     pairs = list(zip(selections, components, strict=True))
     traces = [trace for pair in pairs if (trace := _as_trace(*pair, used, uses))]
     if len(traces) < len(pairs):
         traces = _as_terms(pairs, used, uses)
     summed = bool(traces)
-    if isinstance(inner.op, ops.AutoDiff) and not (summed and len(used) == x.size):
-        # A whole trace is not finite anyway if any one element is singular.
-        position = inner.op.result_slots[source.index].position
-        if not mixes_at_once(inner.op.callee, position):
-            return None
+    if not _may_go_forward(inner, source, summed and len(used) == x.size):
+        return None
     what = "the trace" if summed else "the diagonal"
     remark("plan", f"derivative by forward mode, for only {what} of the Hessian")
-    first = _first_derivative(op.callee, inner, source, x)
-    second = ops.ForwardDiff(
-        first, (*op.activity, Activity.CONST), (Activity.DUP_NO_NEED,), 1, op.strong_zero
-    )
-    types = [*op.callee.parameter_types, x.type]
-    twice = build(lambda *xs: second.apply(xs, xs[-1:]).values(), types, op.callee.name)
-    sweep = derivatives.sweep_of(twice, [*[False] * len(primals), True], [True])
+    sweep = _second_sweep(op, inner, source, x, derivatives)
     (result,) = sweep.run(primals, colours, summed)
     if summed:
         return {value: picked(result, places) for value, places in traces}
-    size = first.results[0].size
+    size = sweep.function.results[0].size
     return {
         each.value: picked(result, (colours[each.columns] * size + own).reshape(each.value.shape))
         for each, own in pairs

@@ -7,14 +7,17 @@ compute the values that are read in a cheaper way.
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from zymase.ir import Array, Function, Instruction, Value, Values, ops
 from zymase.ir.analysis.accesses import is_static_read
 from zymase.ir.analysis.uses import Uses
-from zymase.ir.builder import replay
+from zymase.ir.builder import Builder, Environment, inline
 
-Replacer = Callable[[Instruction, list[Value]], Mapping[Value, Value] | None]
+Later: TypeAlias = Callable[[Environment], Value]
+"""Emits what to add to a value, from the new values that there are by the time it is reached."""
+Replacements: TypeAlias = Mapping[Value, Value | Later]
+Replacer = Callable[[Instruction, list[Value]], Replacements | None]
 
 
 class Selection(NamedTuple):
@@ -46,14 +49,23 @@ def replaced(function: Function, replace: Replacer) -> Function:
 
     Those are keyed by its results or by later values made from them, and must cover every read.
     """
-    pending: dict[Value, Value] = {}
+    pending: dict[Value, Value | Later] = {}
+    new = Environment()
 
-    def visit(instruction: Instruction, operands: list[Value]) -> Values | None:
-        results = instruction.results
+    def results_of(instruction: Instruction, operands: list[Value]) -> Values:
+        op, _, results, _ = instruction
+        if results and callable(later := pending.get(results[0])):
+            return [ops.LooseAdd()(*op.emit(*operands), later(new))]
         if not (results and results[0] in pending):
             if (found := replace(instruction, operands)) is None:
-                return None
+                return op.emit(*operands)
             pending.update(found)
-        return [pending[y] if y in pending else ops.zeros(y.type) for y in results]
+        return [x if isinstance(x := pending.get(y), Value) else ops.zeros(y.type) for y in results]
 
-    return replay(function, visit)
+    def visit(instruction: Instruction, operands: list[Value]) -> Values:
+        new.bind(instruction.results, results := results_of(instruction, operands))
+        return results
+
+    with Builder() as builder:
+        new.bind(function.parameters, given := builder.parameters(function.parameter_types))
+        return builder.finish(inline(function, given, visit), function.name)

@@ -18,6 +18,7 @@ from zymase.ir import Array, Value, ops, types_of
 from zymase.ir.autodiff.forward import push_forward
 from zymase.ir.autodiff.smoothing.context import Context
 from zymase.ir.builder import build, closure, inline
+from zymase.ir.ops.conversion import is_correction
 from zymase.ir.ops.tangent import Tangent, value_of
 from zymase.ir.passes.simplify.smooth import is_nonnegative
 
@@ -66,8 +67,8 @@ def _neighbourhood(
         (None, np.bool_(x.splat or 0))
         if x.dtype.kind == "b"
         else (None,)
-        if x.splat is None
-        else (None, float(x.splat))
+        if x.splat is None and not is_correction(x)
+        else (None, float(x.splat or 0))
         for x in free
     ]
     return _Neighbourhood(

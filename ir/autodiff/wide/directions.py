@@ -75,10 +75,40 @@ def _loop_needs(op: ops.For, flags: Flags, wanted: Flags) -> _Needs | None:
     return needs
 
 
+def is_polynomial(function: Function, takes: Flags) -> bool:
+    """Whether the flagged parameters meet only in products that `Directions` sees."""
+    varied = dependents(function, takes, smooth=False)
+    for op, operands, _, _ in function.instructions:
+        flags = [x in varied for x in operands]
+        if isinstance(op, ops.For) and not flags[0]:
+            if not is_polynomial(op.body, region_sources(op, flags, smooth=False)):
+                return False
+        elif any(flags) and not (op.linear_operands(flags) or isinstance(op, _PRODUCTS)):
+            return False
+    return True
+
+
+_PRODUCTS = ops.Multiply | ops.DotGeneral
+
+
 @dataclass(frozen=True)
 class Directions:
     width: int
     summed: bool
+    weights: Value | None = None
+    """A vector weighs the sum. A symmetric matrix is for a function that is quadratic in the
+    direction: it gives the weighted sum of the bilinear form over all pairs of directions."""
+
+    def _weighed(self, x: Value) -> Value:
+        if self.weights is None or self.weights.ndim == 2:
+            return x
+        return x * ops.broadcast(ops.convert(self.weights, x.dtype), x.shape, [0])
+
+    def _mixed(self, x: Value) -> Value:
+        assert self.weights is not None
+        labels = range(x.ndim)
+        weights = ops.convert(self.weights, x.dtype)
+        return ops.contract(weights, [0, -1], x, [-1, *labels[1:]], labels)
 
     def run(
         self,
@@ -105,10 +135,14 @@ class Directions:
         if not summed:
             return new if old in needs.varied else ops.repeated(new, self.width)
         if old not in needs.varied:
-            return new if new.splat == 0 else new * self.width
+            if new.splat == 0 or self.weights is None:
+                return new if new.splat == 0 else new * self.width
+            return ops.reduce_sum(self._weighed(ops.repeated(new, self.width)), [0])
         if old in needs.collapsed:
             return new
-        return total(needs.layered[old]) if old in needs.layered else ops.reduce_sum(new, [0])
+        if old in needs.layered and self.weights is None:
+            return total(needs.layered[old])
+        return ops.reduce_sum(self._weighed(new), [0])
 
     def _emit(self, function: Function, needs: _Needs, arguments: Values) -> list[Value]:
         def visit(instruction: Instruction, operands: list[Value]) -> Values | None:
@@ -120,6 +154,13 @@ class Directions:
                 wanted = [y in needs.apart or not y.type.inexact for y in results]
                 if inner := _loop_needs(op, flags, wanted):
                     return self._loop(instruction, needs, inner, operands)
+            if isinstance(op, _PRODUCTS) and all(flags) and self.weights is not None:
+                if self.weights.ndim == 2:
+                    operands = [operands[0], self._mixed(operands[1])]
+                if results[0] in needs.collapsed:
+                    operands = [operands[0], self._weighed(operands[1])]
+                elif self.weights.ndim == 2:
+                    return op.vectorize(self.width, flags, operands)
             if results and results[0] in needs.collapsed:
                 sum_of = functools.partial(self._widened, needs)
                 return _summed(instruction, flags, operands, sum_of)

@@ -14,7 +14,7 @@ from zymase.ir.analysis.activity import dependents
 from zymase.ir.analysis.effects import without_effects
 from zymase.ir.analysis.liveness import peak_bytes
 from zymase.ir.analysis.sparsity.colouring import UNSEEDED
-from zymase.ir.autodiff.wide.directions import Directions
+from zymase.ir.autodiff.wide.directions import Directions, is_polynomial
 from zymase.ir.autodiff.wide.layers import seed_layers
 from zymase.ir.builder import Closure, inline
 from zymase.ir.passes.dead_code import remove_dead_code
@@ -53,7 +53,16 @@ class Sweep:
         """The number of elements that one direction computes."""
         return sum(x.size for x in self.varied)
 
-    def run(self, primals: Values, colours: Array, summed: bool = False) -> list[Value]:
+    @property
+    def _widest(self) -> int:
+        return max(MEMORY_BUDGET // max(peak_bytes(self.function, self.varied), 1), 1)
+
+    def can_weigh(self, width: int, is_diagonal: bool) -> bool:
+        return width <= self._widest and (is_diagonal or is_polynomial(self.function, self.takes))
+
+    def run(
+        self, primals: Values, colours: Array, summed: bool = False, weights: Value | None = None
+    ) -> list[Value]:
         """Direction `k` has a one at each seed element of colour `k`.
 
         The shadow results have a leading axis of directions, or are `summed` over it.
@@ -61,8 +70,8 @@ class Sweep:
         count = max(int(colours.max(initial=UNSEEDED)) + 1, 1)
         pieces = np.split(colours, np.cumsum([x.size for x in self.seeds])[:-1])
         parts = [piece.reshape(x.shape) for piece, x in zip(pieces, self.seeds, strict=True)]
-        whole, captured = self._at_once(primals, parts, Directions(count, summed))
-        widest = max(MEMORY_BUDGET // max(peak_bytes(self.function, self.varied), 1), 1)
+        whole, captured = self._at_once(primals, parts, Directions(count, summed, weights))
+        widest = self._widest
         made = (each for each in whole.instructions if not isinstance(each.op, ops.View | ops.Iota))
         stored = {y for each in made for y in each.results}
         if count <= widest or peak_bytes(whole, stored) <= MEMORY_BUDGET:
