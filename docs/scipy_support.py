@@ -1,4 +1,4 @@
-"""Writes the table of scipy.md from the test cases and the registry: `python docs/scipy_support.py`."""
+"""Writes the table of scipy.md from the test cases: `python docs/scipy_support.py`."""
 
 import collections
 import importlib

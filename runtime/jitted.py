@@ -69,7 +69,9 @@ class _Code:
             private.load_lapack()
         devices = [x for x in jax.devices(platform) if x.id == number]
         with jax.enable_x64(True):
-            self.call = serialize_executable.deserialize_and_load(*code, platform, devices)
+            self.call = serialize_executable.deserialize_and_load(
+                *code, backend=platform, execution_devices=devices
+            )
 
 
 class Jitted:

@@ -46,7 +46,11 @@ class KnownLog(Known):
         if index < 3 or index % 3 == 2:
             return None
         a, u, share = operands[index - index % 3 :][:3]
-        share = KnownExp()(share, u - y)
+        if len(operands) == 6:  # `y - u` has the same form, and its slope does not cancel.
+            rest = KnownLog()(y - u, a, share, operands[1], -u, operands[2])
+        else:
+            rest = y - u
+        share = KnownExp()(share, -rest)
         return share if index % 3 == 0 else share if a.splat == 1 else a * share
 
 

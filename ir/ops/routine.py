@@ -66,7 +66,7 @@ class _ForEach:
 
 
 class Ufunc(Elementwise):
-    """An elementwise function. `slope(index, type)` maps `(y, *operands)` to a partial derivative."""
+    """`slope(index, type)` maps `(y, *operands)` to a partial derivative."""
 
     name = "zymase.ufunc"
     cheap = False

@@ -74,7 +74,7 @@ def sampling(marks: Marks) -> Iterator[Array]:
     """Yields how often each mark has been seen."""
     counts, stop = np.zeros(len(marks.blames), np.int64), np.zeros(1, np.int8)
     sample = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 4)(_sampler().address("sample"))
-    pointers = [*map(data_address, (marks.current, counts, stop)), ctypes.pythonapi["usleep"]]
+    pointers = [*(x.ctypes.data for x in (marks.current, counts, stop)), ctypes.pythonapi["usleep"]]
     thread = threading.Thread(target=sample, args=pointers)
     thread.start()
     try:

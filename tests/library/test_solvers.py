@@ -1,4 +1,4 @@
-"""SciPy's solvers where differentiating their iterations would go wrong, and their other results."""
+"""SciPy's solvers where differentiating their iterations would go wrong."""
 
 import math
 import warnings

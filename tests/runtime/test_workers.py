@@ -155,7 +155,8 @@ for x in np.ones(50), np.zeros(50):
     assert np.isclose(f(x.copy(), np.int64(50)), loop(x, 50))
 a = np.eye(200)
 for s in 1.0, 2.0, 3.0:
-    assert np.isclose(zy.compile(mixed)(a, s), mixed(a, s)) and np.isclose(g(a, s), loop(a[0].copy(), 50))
+    assert np.isclose(zy.compile(mixed)(a, s), mixed(a, s))
+    assert np.isclose(g(a, s), loop(a[0].copy(), 50))
 try:
     f(x, np.int64(51))
 except IndexError as error:

@@ -1,4 +1,4 @@
-"""Judging derivatives along a line by finite differences from each side, at steps found by trial."""
+"""Judging derivatives along a line by finite differences from each side."""
 
 from __future__ import annotations
 

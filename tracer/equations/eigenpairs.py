@@ -41,7 +41,7 @@ def _bordered(a: Entries, m: Entries, size: int) -> Body:
 
 
 def eigenpairs(values: Any, vectors: Any, a: Body, m: Body | None = None) -> tuple[Any, Any]:
-    """For `a(v) == value * m(v)`. The phase of a complex vector is arbitrary, and has no derivative."""
+    """For `a(v) == value * m(v)`. A complex vector's arbitrary phase has no derivative."""
     size = len(vectors)
     metric = m or Entries(np.arange(size), np.arange(size), constant(np.ones(size)))
 

@@ -98,7 +98,7 @@ def _mesh(
     accuracy: Accuracy,
     room: int,
 ) -> list[Any]:
-    """The number of steps, whether they reach the last time, and each one's end, order and target."""
+    """The count of steps, whether they reach the end, and their ends, orders and targets."""
     rtol, span = np.maximum(accuracy.rtol.min(), 1e-13), abs(row(times, count - 1) - t0)
     longest = np.minimum(accuracy.max_step, np.where(span > 0, span / 16, np.inf))
 

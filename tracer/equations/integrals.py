@@ -101,7 +101,7 @@ def _adaptive(g: Body, knots: Any, rtol: Any) -> Any:
 
 
 def _integral(g: Body, rtol: Any, parameters: Sequence[Any]) -> Any:
-    """`g(piece, u, *parameters)` is a real vector, and closes over nothing. The first parameter has the knots."""
+    """`g(piece, u, *parameters)` is real and closes over nothing. The knots come first."""
     count = len(parameters)
 
     def forward(_: Any, xs: Any, tangents: Any) -> Any:

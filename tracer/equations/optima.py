@@ -39,7 +39,7 @@ class Constraint(NamedTuple):
 
 def _nearest(c: Array, low: Array, high: Array, reach: Array) -> Array:
     """-1 or 1 where a lower or an upper limit is within reach, and otherwise 0."""
-    return np.where(c - low <= high - c, -1, 1) * (np.minimum(c - low, high - c) <= reach)
+    return np.where(np.minimum(c - low, high - c) <= reach, np.where(c - low <= high - c, -1, 1), 0)
 
 
 def _bearing(slope: Array, normals: Array, sides: Array, is_equality: Array) -> tuple[Array, Array]:

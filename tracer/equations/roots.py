@@ -44,7 +44,7 @@ def follows(x: Any, residual: Body, solve: Body, tolerance: float | None = None)
         is_far = np.isfinite(move) & (move > tolerance * np.maximum(1, abs(constant(z))))
         message = (
             "the solver's answer does not solve its equation, so this derivative may be wrong. "
-            "Tighten the solver's tolerance. If the answer lies on a bound, the residual must say so"
+            "Tighten the solver's tolerance. If the answer is on a bound, the residual must say so"
         )
         warn_where(is_far.any(), message, location)
         return r

@@ -129,7 +129,7 @@ class Extrapolation:
     def attempt(
         self, f: Body, jets: Body, t: Any, z: Any, h: Any, scale: Body, rtol: Any, is_short: Any
     ) -> list[Any]:
-        """A step that `is_short` of what the tolerance allows stops at the first order that will do."""
+        """A step that `is_short` of what the tolerance allows stops at the first good order."""
         inverse, highest = (
             self._linearised(f, t, z[0]),
             np.clip(3.5 - 0.5 * np.log10(rtol), 4, _HIGHEST).astype(int),

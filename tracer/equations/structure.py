@@ -36,7 +36,7 @@ from zymase.tracer.equations.functions import (
 from zymase.tracer.equations.linear import SparseSystem, iterative_solution
 
 Inverse: TypeAlias = Callable[[Any, Any], Body]
-"""From `(shift, scale)` to what solves with `shift * I + scale * J`, for a vector or for columns."""
+"""From `(shift, scale)` to what solves with `shift * I + scale * J`, for vectors too."""
 
 _ALWAYS_DENSE, _MOST_DENSE = 150, 3000
 _ANALYSIS_BUDGET = 3e7

@@ -62,7 +62,9 @@ def report_for(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any], profile: 
             inputs[n] = words_of(copy.deepcopy(inputs[n]))
         is_quiet = not program.function.contains(ops.Notify | Callback)
         measured = profiling.profile(make, inputs, is_quiet)
-    lines = {x.location for x in program.function.walk() if x.location} | {*[home] * bool(home)}
+    lines = {x.location for x in program.function.walk() if x.location} | (
+        {home} if home else set()
+    )
     route = "one kernel" if executable.is_direct else "an XLA program"
     route += f" that calls {len(kernels)} kernel(s)" * (bool(kernels) and not executable.is_direct)
     return Report(f"{name_of(fn)} is {route}", lines, remarks, measured)

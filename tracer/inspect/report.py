@@ -37,7 +37,7 @@ def _shown(file: str, numbers: set[int]) -> list[int]:
     except SyntaxError:
         nodes = []
     spans = [
-        range(min(y.lineno for y in [x, *x.decorator_list]), (x.end_lineno or 0) + 1)
+        range(min([x.lineno, *(y.lineno for y in x.decorator_list)]), (x.end_lineno or 0) + 1)
         for x in nodes
         if isinstance(x, ast.FunctionDef)
     ]

@@ -18,7 +18,7 @@ _MOST_SLICES = 32
 
 
 def sliding_sums(x: Any, weights: Any) -> Any:
-    """`weights` times each window of `x` that it fits into. A weight known to be zero is skipped."""
+    """`weights` times each window of `x` that it fits into. Known zeros are skipped."""
     shape = [n - m + 1 for n, m in zip(x.shape, weights.shape, strict=True)]
     known = weights.value.constant
     taps = [at for at in np.ndindex(weights.shape) if known is None or known[at]]

@@ -12,7 +12,7 @@ import sys
 import types
 import warnings
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -396,7 +396,7 @@ def _way_to_call(function: Any, arguments: Any, options: Any) -> Callable[..., A
         return rewritten(source)
     if subclasses.is_subclass(function):
         return functools.partial(calls.construct, current_region(), function)
-    if isinstance(function, type) and type(function.__init__) is types.FunctionType:
+    if isinstance(function, type) and type(cast(Any, function).__init__) is types.FunctionType:
         if not cpython.keeps_state_in_c(function):
             return functools.partial(calls.construct, current_region(), function)
     return None

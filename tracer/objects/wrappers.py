@@ -116,7 +116,7 @@ def recorded(make: Callable[P, T]) -> Callable[P, T]:
     @functools.wraps(make)
     def recording(*args: P.args, **kwargs: P.kwargs) -> T:
         made = make(*args, **kwargs)
-        if type(made) is Wrapper and not made.steps:
+        if isinstance(made, Wrapper) and not made.steps:
             made.steps.append((make.__name__, args, tuple(kwargs.items())))
         return made
 

@@ -98,7 +98,7 @@ def weighted_hessian(
     is_uniform = is_diagonal and is_constant and len(set(diagonal[used])) == 1
     if not is_diagonal and 2 * weights.any(1).sum() <= len(used):
         return None  # A few rows of it are found sooner by reverse mode.
-    if len(used) < 2 or not _may_go_forward(inner, source, is_uniform and len(used) == size):
+    if len(used) < 2 or not _may_go_forward(inner, source, len(used) == size):
         return None
     sweep = _second_sweep(op, inner, source, x, derivatives)
     if not (is_uniform or sweep.can_weigh(len(used), is_diagonal)):

@@ -1,4 +1,4 @@
-"""Rewrites before a derivative, so that it is right where the function is smooth and its ops are not.
+"""Rewrites that make a derivative right where the function is smooth and its ops are not.
 
 They keep the values. Each is decided at compile time, and leaves other code as it is.
 """

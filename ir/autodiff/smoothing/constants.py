@@ -83,7 +83,7 @@ def fixed_zeros(context: Context, x: Value) -> Value | None:
 
 
 def fixed_infinities(context: Context, x: Value) -> Value | None:
-    """Where `x` is infinite since data are, such as the outer edges of bins, and has been scaled."""
+    """Where `x` is an infinity of the data's, such as the outer edge of a bin, scaled."""
 
     def is_affine(y: Value) -> bool:
         return (

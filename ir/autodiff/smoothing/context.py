@@ -35,7 +35,7 @@ class Context:
 
     def behind(self, x: Value, passes: Callable[[Value], bool], most: int) -> list[Value]:
         """`x` and the nearest varied values that it is made from, through those that `passes`."""
-        found, pending = {}, [x]
+        found, pending = dict[Value, None](), [x]
         for y in pending:
             if len(found) < most and y not in found and y in self.varied and y.op and passes(y):
                 found[y] = None

@@ -166,7 +166,7 @@ def _cancelling(formula: tuple[Node, ...], kink: int) -> tuple[dict[int, float],
 def _one_sided(op: Any, side: float, a: Value, b: Value | None = None) -> Value:
     if isinstance(op, ops.Compare):
         assert b is not None
-        holds = op.evaluate(side, 0)
+        holds = op.evaluate(np.array(side), np.array(0))
         return (
             op if op.direction in ("EQ", "NE") else ops.Compare(op.direction[0] + "TE"[int(holds)])
         )(a, b)

@@ -37,13 +37,14 @@ def _log_of_sum(context: Context, x: Value, value: Value, plus: int = 0) -> Valu
     if not any(found for *_, found in terms):
         return None
     whole = held(context.new[x])
-    inverse, rest, parts = 1 / (whole + plus if plus else whole), ops.zeros(x.type), []
+    inverse, rest, parts = 1 / (whole + plus if plus else whole), ops.full(x.type, plus), []
     is_alone = sum(bool(found) for *_, found in terms) == 1
     for sign, term, found in terms:
         if found is None:
             rest += context.new[term] * sign
             continue
         a, e = context.new[found[0]] * sign, held(context.new[found[1]])
+        rest = rest - a if isinstance(found[1].op, ops.Expm1) else rest
         limit = 1 / held(a) if is_alone else np.nan
         share = (e + 1 if isinstance(found[1].op, ops.Expm1) else e) * inverse
         parts += [a, context.new[found[1].operands[0]], ops.select(e.eq(np.inf), limit, share)]

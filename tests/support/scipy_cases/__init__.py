@@ -1,4 +1,4 @@
-"""Calls of SciPy, each as a function of one vector. The docs' table of support is made from them."""
+"""Calls of SciPy, each as a function of one vector. The docs' table is made from them."""
 
 import importlib
 import pkgutil

@@ -218,7 +218,8 @@ signal(
 signal("detrend resample", lambda p: ss.resample(ss.detrend(wave(p)), 20))
 
 spatial = cases_of("spatial.distance", CASES)
-METRICS = "euclidean sqeuclidean seuclidean cityblock chebyshev cosine correlation mahalanobis braycurtis canberra".split()
+METRICS = "euclidean sqeuclidean seuclidean cityblock chebyshev cosine".split()
+METRICS += "correlation mahalanobis braycurtis canberra".split()
 
 
 def cloud(p):

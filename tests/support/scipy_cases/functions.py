@@ -36,7 +36,8 @@ each("wofz erf erfc erfcx gamma loggamma digamma lambertw", lambda f, p: f(p + 1
 each("hyp0f1 zeta", lambda f, p: f(p + 1, p[0]))
 each("hyperu", lambda f, p: f(1.5, 0.3, p))
 each(
-    "eval_legendre eval_chebyt eval_chebyu eval_laguerre eval_hermite eval_hermitenorm eval_sh_legendre eval_sh_chebyt eval_sh_chebyu",
+    "eval_legendre eval_chebyt eval_chebyu eval_laguerre eval_hermite "
+    "eval_hermitenorm eval_sh_legendre eval_sh_chebyt eval_sh_chebyu",
     lambda f, p: f(np.array([0, 1, 5]), p),
 )
 each("eval_gegenbauer eval_genlaguerre", lambda f, p: f(4, p[0], p))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import scipy.interpolate as si
@@ -141,7 +141,8 @@ def _conditions(kind: Any) -> list[Any]:
     ends = (kind, kind) if kind is None or isinstance(kind, str) else kind
     named = {"clamped": [(1, 0)], "natural": [(2, 0)]}
     return [
-        named.get(end, []) if end is None or isinstance(end, str) else list(end) for end in ends
+        named.get(str(end), []) if end is None or isinstance(end, str) else list(end)
+        for end in ends
     ]
 
 
@@ -335,7 +336,7 @@ class _Curve(Made):
 
 
 def _through_grid(grid: Any, values: Any, degrees: Any) -> tuple[list[Any], Any]:
-    knots, c = [], values
+    knots, c = list[Any](), values
     for axis, (x, k) in enumerate(zip(grid, degrees, strict=True)):
         t, along = _interpolating(x, np.moveaxis(c, axis, 0), k)
         knots, c = [*knots, t], np.moveaxis(along, 0, axis)
@@ -408,7 +409,7 @@ def _call_grid(self: Any, xi: Any, method: Any = None, *, nu: Any = None) -> Any
     given = given.reshape(-1, len(grid)) if given.ndim < 2 else given
     if given.shape[-1] != len(grid):
         raise ValueError(
-            f"The requested sample points xi have dimension {given.shape[-1]}, but the grid has {len(grid)}"
+            f"The points xi have dimension {given.shape[-1]}, but the grid has {len(grid)}"
         )
     points, k = [given[..., n] for n in range(len(grid))], _DEGREES[method]
     outside = [(p < x[0]) | (p > x[-1]) for p, x in zip(points, grid, strict=True)]
@@ -459,7 +460,7 @@ class _Grid(Made):
         self.grid, self.values = tuple(map(_doubles, points)), as_array(values)
         if self.values.shape[: len(self.grid)] != tuple(map(len, self.grid)):
             raise ValueError(
-                f"There are {[*map(len, self.grid)]} points, and values of shape {self.values.shape}"
+                f"There are {[*map(len, self.grid)]} points, but values are {self.values.shape}"
             )
         for axis, x in enumerate(self.grid):
             require(
@@ -481,7 +482,7 @@ for _function, _stand_in in [
     (si.PPoly.integrate, _integrate_pieces),
     (si.BSpline.integrate, _integrate_spline),
 ]:
-    implements(_function)(_stand_in)
+    implements(_function)(cast(Any, _stand_in))
 
 
 @implements(si.interpn)

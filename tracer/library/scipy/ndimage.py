@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import scipy.ndimage as nd
@@ -44,7 +44,7 @@ def _delivered(y: Any, model: Any, output: Any) -> Any:
         if isinstance(output, np.ndarray)
         else np.dtype(output)
     )
-    if dtype.kind not in "fc":
+    if np.dtype(cast(Any, dtype)).kind not in "fc":
         raise unsupported("an output that does not hold floats")
     if isinstance(output, np.ndarray):
         return deliver(y, output)
@@ -55,7 +55,7 @@ def _correlated(x: Any, weights: Any, origins: Sequence[int], mode: str, cval: A
     widths = [(n // 2 + k, n - 1 - n // 2 - k) for n, k in zip(weights.shape, origins, strict=True)]
     if min(map(min, widths)) < 0:
         raise ValueError(
-            "Invalid origin; origin must satisfy -(len(weights) // 2) <= origin <= (len(weights)-1) // 2"
+            "origin must satisfy -(len(weights) // 2) <= origin <= (len(weights)-1) // 2"
         )
     return sliding_sums(extended(x, widths, _PADDING[mode], cval), weights)
 
@@ -236,7 +236,7 @@ def zoom(input: Any, zoom: Any, *rest: Any, grid_mode: Any = False, **options: A
     half = 0.5 * bool(grid_mode)
     return _sampled(
         input,
-        [(x + half) * float(f) - half for x, f in zip(_grid(new), factors, strict=True)],
+        [(x + half) * float(f) - half for x, f in zip(_grid(list(new)), factors, strict=True)],
         *rest,
         **options,
     )

@@ -55,7 +55,7 @@ def _on_host(function: Any, arguments: tuple[Any, ...], options: Mapping[str, An
     ):
         structure, leaves = tree.flatten(function(*given, **named))
         shapes = {at: np.shape(leaves[n]) for at, n in tree.paths(structure) if type(n) is int}
-    return host.call(function, arguments, options, larger=shapes.get)  # type: ignore[arg-type]
+    return host.call(function, arguments, options, larger=shapes.get)
 
 
 @register(Use.ANY_LENGTH, EVERYTHING)

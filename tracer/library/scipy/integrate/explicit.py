@@ -1,4 +1,4 @@
-"""`solve_ivp` with an explicit Runge-Kutta method inside the program, on the steps that SciPy takes."""
+"""`solve_ivp` with an explicit Runge-Kutta method inside the program, on SciPy's own steps."""
 
 from __future__ import annotations
 

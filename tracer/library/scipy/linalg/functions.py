@@ -79,7 +79,7 @@ def _primary(call: Solving) -> Any:
     if not call.order:
         return found
     y, *rest = found if isinstance(found, tuple) else (found,)
-    y = _matrix_function(call.function, *_matrices(call, "A", y), y)
+    y = _matrix_function(call.function, _matrices(call, "A", y)[0], y)
     return (y, *rest) if rest else y
 
 
@@ -89,7 +89,7 @@ def _power(call: Solving) -> Any:
     if not call.order:
         return y
     if isinstance(t, int | float) and not conversion.is_traced(t) and t == int(t):
-        return with_derivatives_of(y, np.linalg.matrix_power(*_matrices(call, "A", y), int(t)))
+        return with_derivatives_of(y, np.linalg.matrix_power(_matrices(call, "A", y)[0], int(t)))
     (a,) = _matrices(call, "A", zeros((), complex))
     return with_derivatives_of(
         y, result(matrix_exponential((t * _matrix_function(sl.logm, a)).value))

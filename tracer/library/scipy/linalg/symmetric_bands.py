@@ -104,7 +104,7 @@ def _eigenpairs(call: Solving) -> Any:
     if not _is_plain(call, bands):
         return found
     if isinstance(found, tuple):
-        return eigenpairs(*found, _hermitian(bands, lower))
+        return eigenpairs(found[0], found[1], _hermitian(bands, lower))
     given = [call["a_band"], lower] if with_vectors is sl.eig_banded else [call["d"], call["e"]]
     both = Solving(with_vectors, given, {name: call[name] for name in ("select", "select_range")})
     return eigenpairs(found, both.run()[1], _hermitian(bands, lower))[0]

@@ -76,7 +76,7 @@ def _sum(operation: Any, a: Any, b: Any) -> Any:
 def _matched(left: Array, right: Array) -> tuple[Array, Array]:
     """All pairs of positions at which the two are equal."""
     order = np.argsort(right, kind="stable")
-    starts, stops = (np.searchsorted(right[order], left, side) for side in ("left", "right"))  # type: ignore[call-overload]
+    starts, stops = (np.searchsorted(right[order], left, side) for side in ("left", "right"))
     first = np.repeat(np.arange(len(left)), stops - starts)
     return first, order[np.arange(len(first)) + (stops - np.cumsum(stops - starts))[first]]
 

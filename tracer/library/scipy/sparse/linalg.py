@@ -44,7 +44,9 @@ def _system(a: Any, dtype: Any, **options: Any) -> tuple[SparseSystem, Any]:
     places, data = load(a).summed()
     if places.shape[0] != places.shape[1]:
         raise ValueError(f"matrix must be square (has shape {places.shape})")
-    system = SparseSystem(*places.coords, places.shape[0], **opaque.known(options, "an option"))
+    system = SparseSystem(
+        places.coords[0], places.coords[1], places.shape[0], **opaque.known(options, "an option")
+    )
     return system, data.astype(np.result_type(data.dtype, dtype, np.float32))
 
 
@@ -209,7 +211,7 @@ def _entries(matrix: Any) -> Entries | None:
     if not is_sparse(matrix):
         return None
     places, data = load(matrix).entries()
-    return Entries(*places.coords, data)
+    return Entries(places.coords[0], places.coords[1], data)
 
 
 @solver(sl.eigsh)
@@ -223,9 +225,9 @@ def _eigsh(call: Solving) -> Any:
     if not call.order:
         return found
     if call["return_eigenvectors"]:
-        return eigenpairs(*found, a, m)
+        return eigenpairs(found[0], found[1], a, m)
     call["return_eigenvectors"] = True
-    values, _ = eigenpairs(*call.run(), a, m)
+    values, _ = eigenpairs((found := call.run())[0], found[1], a, m)
     return like(found, taken(values, taken(np.argsort(values), np.argsort(np.argsort(found)))))
 
 

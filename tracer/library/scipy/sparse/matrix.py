@@ -59,7 +59,7 @@ class Sparse(StandIn):
             return places, data
         places, data = canonical(places, data)
         new = np.array(list(written)).T
-        kept = np.setdiff1d(np.arange(len(places)), places.find(new))
+        kept = np.setdiff1d(np.arange(len(places)), places.find(list(new)))
         coords = [np.concatenate([x[kept], y]) for x, y in zip(places.coords, new, strict=True)]
         every = np.concatenate([taken(data, kept), np.stack(list(written.values()))])
         return gathered(
@@ -85,7 +85,7 @@ class Sparse(StandIn):
             region.will_act("changing a sparse matrix")
             region.trace.guards.never("a change to a sparse matrix that is not an argument")
             vars(self._outside).update(vars(known))
-        for n, part in enumerate((places, data, made({}))):
+        for n, part in enumerate((places, data, made(dict[Any, Any]()))):
             region.assign(Element(self._held, n), part)
 
     def refill(self, new: Any) -> None:

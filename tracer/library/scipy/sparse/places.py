@@ -82,7 +82,7 @@ class Places:
 
     @functools.cached_property
     def keys(self) -> Array:
-        return _keys(self.coords, self.shape, self.format)
+        return np.asarray(_keys(self.coords, self.shape, self.format))
 
     @functools.cached_property
     def is_canonical(self) -> bool:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -35,7 +34,7 @@ def _minkowski(u: Any, v: Any, p: Any = 2, w: Any = 1) -> Any:
     return np.sum(w * abs(u - v) ** p, -1) ** (1 / p)
 
 
-_METRICS: dict[str, Callable[..., Any]] = {
+_METRICS: dict[str, Any] = {
     "euclidean": lambda u, v, w=1: _length(u - v, w),
     "sqeuclidean": lambda u, v, w=1: np.sum(w * (u - v) ** 2, -1),
     "seuclidean": lambda u, v, V: _length(u - v, 1 / V),

@@ -23,6 +23,7 @@ from zymase.tracer.arrays.array import TracedArray, result
 from zymase.tracer.arrays.conversion import asarray, integer, integers, value_of
 from zymase.tracer.arrays.dispatch import implements, unsupported
 from zymase.tracer.arrays.ragged.array import handles
+from zymase.tracer.callees.parts import current_depth
 from zymase.tracer.library.numpy.ragged.reductions import on_filled
 from zymase.tracer.library.scipy.special.slopes import RULED
 from zymase.tracer.state.checks import check
@@ -177,6 +178,27 @@ def _log_rise(z: Value, m: Value) -> Value:
     return select((z > 32) & (z + m > 32), series, _lgamma(z + m) - _lgamma(z))
 
 
+_MOST_FACTORS = 24
+
+
+def _as_product(
+    y: Value, m: Value, factor: Callable[[int], Value], ratio: Callable[[], Value], applies: Value
+) -> Value:
+    """`y`, with derivatives that hold at the poles of its gamma functions.
+
+    It is the product of `m` factors if that is a known small number, and else `ratio`.
+    """
+    if not current_depth().order:
+        return y
+    if m.splat is not None and m.splat in range(1, _MOST_FACTORS):
+        smooth = functools.reduce(ops.Multiply(), map(factor, range(int(m.splat))))
+    else:
+        smooth = select(
+            applies & ops.is_finite(other := ratio()) & (other.ne(0) | y.eq(0)), other, y
+        )
+    return select(ops.is_finite(y), ops.corrected(smooth, y), y)
+
+
 @_kernel("poch")
 def poch(z: Value, m: Value) -> Value:
     """Where both gamma functions have a pole, it is reflected to where neither has."""
@@ -185,7 +207,8 @@ def poch(z: Value, m: Value) -> Value:
     size = _exp(_log_rise(select(reflects, 1 - z - m, z), m))
     y = select(_at_pole(z + m) & ~reflects, np.inf, sign * size)
     y = select(m.eq(0) & ~ops.is_finite(z), 1, y)
-    return _whole_if(z.eq(ops.Floor()(z)) & m.eq(ops.Floor()(m)) & (m >= 0), y)
+    y = _whole_if(z.eq(ops.Floor()(z)) & m.eq(ops.Floor()(m)) & (m >= 0), y)
+    return _as_product(y, m, lambda j: z + j, lambda: gamma(z + m) * rgamma(z), z < 0.5)
 
 
 @_kernel("betaln")
@@ -203,7 +226,13 @@ def beta(a: Value, b: Value) -> Value:
 def binom(n: Value, k: Value) -> Value:
     y = 1 / ((n + 1) * beta(n - k + 1, k + 1))
     whole = n.eq(ops.Floor()(n)) & k.eq(ops.Floor()(k))
-    return select(_at_pole(n + 1), np.nan, _whole_if(whole, y))
+    return _as_product(
+        select(_at_pole(n + 1), np.nan, _whole_if(whole, y)),
+        k,
+        lambda j: (n - j) / (j + 1),
+        lambda: gamma(n + 1) * rgamma(k + 1) * rgamma(n - k + 1),
+        (k < -0.5) | (n - k < -0.5),
+    )
 
 
 @implements(scipy.special.comb)
@@ -396,7 +425,7 @@ def logsumexp(
     if weights:  # A weight of zero absorbs anything.
         terms = np.where((weights[0] == 0) & ~np.isfinite(terms), 0, terms * weights[0])
     total = np.sum(terms, axes, keepdims=True)
-    # Where every term is `-inf`, the slope of the logarithm would turn their zero tangents into NaN.
+    # Where every term is `-inf`, the logarithm's slope would make NaN of their zero tangents.
     is_empty = np.all(x.real == -np.inf, axes, keepdims=True)
     log = np.log((abs(total) if return_sign else total) + is_empty)
     parts = [log + np.where(is_empty, -np.inf, peak).astype(dtype), np.sign(total)]

@@ -11,7 +11,7 @@ import functools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import scipy.special as sc
@@ -60,7 +60,8 @@ class _Slopes:
     def __call__(self, index: int, type: TensorType) -> Function:
         if (slope := self.slopes[index]) is None:
             raise no_derivative(
-                f"scipy.special.{self.name} has no derivative in argument {index}. Pass it ignore_derivatives(x)"
+                f"scipy.special.{self.name} has no derivative in argument {index}. "
+                "Pass it ignore_derivatives(x)"
             )
 
         def body(y: Any, *xs: Any) -> Any:
@@ -86,7 +87,7 @@ def _emitted(
 
 
 RULED: dict[str, Callable[..., Any]] = {}
-"""By name, the kernel. `formulas.py` has quicker ones for some real cases, and falls back on these."""
+"""By name, the kernel. `formulas.py` has quicker ones for some real cases."""
 
 
 def _rule(names: str, *slopes: Any) -> None:
@@ -158,7 +159,8 @@ for _name, *_terms in [
     ("hankel1e", 0.5, -0.5, lambda y, x: -1j * y),
     ("hankel2e", 0.5, -0.5, lambda y, x: 1j * y),
 ]:
-    _rule(_name, _in_order(getattr(sc, _name)), _neighbours(getattr(sc, _name), *_terms))
+    _scaled = getattr(sc, str(_name))
+    _rule(str(_name), _in_order(_scaled), _neighbours(_scaled, *cast(Any, _terms)))
 _rule("yn", None, lambda y, n, x: _partial(sc.yv, 1, np.trunc(n * 1.0), x))
 _rule("kn", None, lambda y, n, x: _partial(sc.kv, 1, np.trunc(n * 1.0), x))
 for _name, _general in {"y": sc.yv, "k": sc.kv, "ke": sc.kve}.items():
