@@ -47,7 +47,7 @@ class _Ending(NamedTuple):
     wait: Callable[[list[Any]], None] | None
 
 
-class _Code:
+class Compiled:
     """An XLA executable, which pickles if it does not call Python."""
 
     def __init__(self, jitted: Any, lowered: Any, compiled: Any, device: Device) -> None:
@@ -64,13 +64,13 @@ class _Code:
         return pickle.dumps((code, device.platform, device.id, "lapack_" in text))
 
     def __setstate__(self, state: bytes) -> None:
-        code, platform, number, needs_lapack = pickle.loads(state)
+        (binary, takes, gives), platform, number, needs_lapack = pickle.loads(state)
         if needs_lapack:
             private.load_lapack()
         devices = [x for x in jax.devices(platform) if x.id == number]
         with jax.enable_x64(True):
             self.call = serialize_executable.deserialize_and_load(
-                *code, backend=platform, execution_devices=devices
+                binary, takes, gives, platform, devices
             )
 
 
@@ -133,7 +133,7 @@ class Jitted:
 
     def _compiled(
         self, arguments: Sequence[Any], replaces: Mapping[int, int], watch: Stopwatch | None
-    ) -> _Code:
+    ) -> Compiled:
         """jax keeps what this compiles, for the calls to come."""
         refuse_if_forked()
         watch = watch or Stopwatch(self._name)
@@ -146,7 +146,7 @@ class Jitted:
                 compiled = interruptibly(jax.enable_x64(True)(lowered.compile))
             except (NotImplementedError, jax.errors.JaxRuntimeError) as error:
                 raise self._backend.explain(self._build.function, error) from error
-        return _Code(jitted, lowered, compiled, self._device)
+        return Compiled(jitted, lowered, compiled, self._device)
 
     def load(self, arguments: Sequence[Any] | None = None, watch: Stopwatch | None = None) -> None:
         """Make `direct`."""

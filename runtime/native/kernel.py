@@ -14,6 +14,7 @@ import numpy as np
 
 from zymase.ir import Array, Function, Shape, TensorType, real_dtype
 from zymase.runtime.devices import wholly_on
+from zymase.runtime.jitted import Compiled
 from zymase.runtime.native import llvm, support
 from zymase.runtime.native.expansions import expand
 from zymase.runtime.native.expressions import fresh_graph
@@ -24,6 +25,7 @@ from zymase.runtime.native.tapes import share_tapes
 from zymase.runtime.native.tensors import row_major
 from zymase.runtime.native.unit import Draft, Unit
 from zymase.runtime.process import forked, once
+from zymase.runtime.store import Store
 from zymase.runtime.tiling import blocks
 
 _KEPT_SCRATCH = 1 << 29
@@ -47,8 +49,14 @@ def ffi_target(handler: str) -> str:
 def _hiring() -> Callable[[], Any]:
     """An XLA program that only starts the helpers, since its pool cannot be reached otherwise."""
     call = jax.ffi.ffi_call(ffi_target("hire"), jax.ShapeDtypeStruct((), np.uint8))
-    home = wholly_on(jax.local_devices(backend="cpu")[0])
-    return jax.jit(call, out_shardings=home).lower().compile()
+    device = jax.local_devices(backend="cpu")[0]
+
+    def make() -> Compiled:
+        lowered = jax.jit(call, out_shardings=wholly_on(device)).lower()
+        return Compiled(compiled := lowered.compile(), lowered, compiled, device)
+
+    hire: Callable[[], Any] = Store("hire", device.id).fetch(None, make).call
+    return hire
 
 
 class Kernel:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +15,8 @@ from zymase.tracer.equations.roots import follows, root
 from zymase.tracer.equations.rules import like
 
 
-class Entries(NamedTuple):
+@dataclass(frozen=True)
+class Entries:
     """A square sparse matrix. Calling it multiplies a vector."""
 
     rows: Array

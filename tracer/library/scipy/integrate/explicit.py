@@ -93,9 +93,8 @@ def solved(call: Solving, function: UserFunction, y0: Any, name: str, site: Site
     pair, y0, wanted = runge_kutta(name), constant(y0), call["t_eval"]
     t0, end = (constant(vector(x)[0]) for x in call["t_span"])
     given = {key: call.get(key, default) for key, default in _OPTIONS.items()}
-    rtol, atol, longest, first = (
-        None if x is None else constant(x).astype(float) for x in given.values()
-    )
+    numbers: list[Any] = [x if x is None else constant(x).astype(float) for x in given.values()]
+    rtol, atol, longest, first = numbers
     way = np.sign(end - t0)
     is_valid = (
         np.all(np.isfinite(y0) & (rtol >= 100 * np.finfo(float).eps) & (atol >= 0))

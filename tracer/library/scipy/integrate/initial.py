@@ -138,9 +138,10 @@ def _solve_ivp(call: Solving) -> Any:
     )
     f = (lambda t, y: function(t, y[:, None])) if is_vectorized else function
     flow = Flow(f, call["t_span"][0], y0, accuracy, _method_for(name, y0, found["njev"]))
+    times: Any = found["t_events"]
     for n, event in enumerate(events):
-        pair = _at_events(flow, event, found["t_events"][n], found["y_events"][n])
-        found["t_events"][n], found["y_events"][n] = pair
+        pair = _at_events(flow, event, times[n], found["y_events"][n])
+        times[n], found["y_events"][n] = pair
     if has_own_times:
         found["t"], moving = (
             _step_times(found, t0, end),

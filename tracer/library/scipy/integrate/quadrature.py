@@ -63,9 +63,8 @@ def _iterated(f: Body, ranges: Sequence[Body], rtol: Any, outer: Sequence[Any] =
     """The ranges go from the inside out. Each is a function of the variables outside it."""
     if not ranges:
         return f(*outer).reshape(())
-    return integral(
-        lambda x: _iterated(f, ranges[:-1], rtol, (x, *outer)), *ranges[-1](*outer), rtol
-    )
+    low, high = ranges[-1](*outer)
+    return integral(lambda x: _iterated(f, ranges[:-1], rtol, (x, *outer)), low, high, rtol)
 
 
 def _nested(call: Solving, ranges: Sequence[Body], points: Sequence[Any], rtol: Any) -> Any:

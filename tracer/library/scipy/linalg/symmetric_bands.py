@@ -24,7 +24,8 @@ def _triangle(bands: Any, lower: Any) -> Entries:
 
 
 def _hermitian(bands: Any, lower: Any) -> Entries:
-    rows, columns, data = _triangle(as_inexact(bands), lower)
+    half = _triangle(as_inexact(bands), lower)
+    rows, columns, data = half.rows, half.columns, half.data
     halved = data * table(np.where(rows == columns, 0.5, 1))
     return Entries(
         np.r_[rows, columns], np.r_[columns, rows], np.concatenate([halved, halved.conj()])

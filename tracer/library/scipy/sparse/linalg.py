@@ -221,6 +221,7 @@ def _eigsh(call: Solving) -> Any:
         return call.plainly()
     x = zeros([call["A"].shape[0]], _dtype(call["A"]))
     a, m = (_entries(call[name]) or _operator(call, name, x) for name in ("A", "M"))
+    assert a is not None
     found = call.run("the eigenvalues, and real eigenvectors")
     if not call.order:
         return found

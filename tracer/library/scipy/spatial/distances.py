@@ -82,9 +82,8 @@ def cdist(XA: Any, XB: Any, metric: Any = "euclidean", *, out: Any = None, **opt
 @implements(distance.pdist)
 def pdist(X: Any, metric: Any = "euclidean", *, out: Any = None, **options: Any) -> Any:
     x = _points(X)
-    return _measured(
-        *(taken(x, each) for each in np.triu_indices(len(x), 1)), [x], metric, out, options
-    )
+    u, v = (taken(x, each) for each in np.triu_indices(len(x), 1))
+    return _measured(u, v, [x], metric, out, options)
 
 
 @implements(distance.squareform)
