@@ -75,7 +75,7 @@ def draw(path):
         axes.bar_label(
             axes.barh(names, times, color=["#0072b2", *["#999999"] * 3]), texts, padding=3
         )
-        axes.set(xscale="log", xlim=(2e-5, 300), ylim=(3.6, -0.6), title=f"Time for the {row.name}")
+        axes.set(xscale="log", xlim=(2e-5, 2e4), ylim=(3.6, -0.6), title=f"Time for the {row.name}")
         axes.set_xlabel("seconds")
     with plt.rc_context({"svg.fonttype": "none"}):
         figure.savefig(path)

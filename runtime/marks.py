@@ -7,12 +7,12 @@ from contextvars import ContextVar
 
 import numpy as np
 
-from zymase.ir import Instruction, Location
+from zymase.ir import Instruction, Location, ops
 
 Blame = collections.Counter[Location]
 """The lines whose work is done together, each with a guess at its part of that."""
 
-_SLOW_OP = 8
+_SLOW_OP, _LIBRARY_CALL = 12, 200
 
 
 class Marks:
@@ -32,5 +32,10 @@ marking: ContextVar[Marks | None] = ContextVar("marking", default=None)
 def own_blame(instruction: Instruction) -> Blame:
     op, operands, results, location = instruction
     size = max((x.size for x in (*operands, *results)), default=1)
-    work = 1 if op.regions else 1 + size * (1 if op.trivial else _SLOW_OP)
+    is_quick = op.trivial or isinstance(op, ops.Reduce | ops.Movement)
+    work = (
+        1
+        if op.regions
+        else 1 + size * (_LIBRARY_CALL if op.needs_python else 1 if is_quick else _SLOW_OP)
+    )
     return Blame({location: work} if location else {})

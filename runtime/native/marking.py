@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import threading
+import time
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -46,20 +47,20 @@ class Marker:
 
     def __init__(self, frame: Frame) -> None:
         self._frame, self._is_on = frame, marking.get() is not None
-        self._owed: dict[Value, Blame] = {}
+        self._owed: dict[Value, dict[int, Blame]] = {}
 
     def before(self, instruction: Instruction) -> None:
         if self._is_on:
-            blame = self.reading(instruction.operands, own_blame(instruction))
-            self._owed.update(dict.fromkeys(instruction.results, blame))
+            parts = self.reading(instruction.operands, {id(instruction): own_blame(instruction)})
+            self._owed.update(dict.fromkeys(instruction.results, parts))
 
-    def reading(self, values: Iterable[Value], blame: Blame) -> Blame:
+    def reading(self, values: Iterable[Value], parts: dict[int, Blame]) -> dict[int, Blame]:
         for x in values if self._is_on else ():
             if x in self._owed and x in self._frame and self._frame[x].cost > 1:
-                blame |= self._owed[x]
-        if blame:
-            write_mark(self._frame.unit.code, blame)
-        return blame
+                parts |= self._owed[x]
+        if parts:
+            write_mark(self._frame.unit.code, sum(parts.values(), Blame()))
+        return parts
 
 
 @once
@@ -78,6 +79,8 @@ def sampling(marks: Marks) -> Iterator[Array]:
     thread = threading.Thread(target=sample, args=pointers)
     thread.start()
     try:
+        while not counts.any():
+            time.sleep(1e-4)
         yield counts
     finally:
         stop[0] = 1

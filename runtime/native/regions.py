@@ -18,7 +18,6 @@ from zymase.ir import (
 from zymase.ir.analysis.induction import state_ranges
 from zymase.ir.analysis.integers import MOST_TRIPS, Integers, Range
 from zymase.ir.analysis.uses import last_uses, selecting_masks
-from zymase.runtime.marks import Blame
 from zymase.runtime.native import draws, reductions  # noqa: F401
 from zymase.runtime.native.code import Register, Word
 from zymase.runtime.native.expressions import Expr, Known, affine, node, terms_of
@@ -66,7 +65,7 @@ def run_region(frame: Frame, function: Function, arguments: Tensors) -> None:
         if frame.unit.unpolled > 2 * FUEL:
             frame.unit.poll()
         frame.mark()
-    marker.reading(function.results, Blame())
+    marker.reading(function.results, {})
 
 
 def define(

@@ -40,6 +40,9 @@ def overwrites(x, out):
 
 
 WRONG = [
+    (lambda a: bisected(2 + a, 1e-13), [5e-17], "only through its condition"),
+    (np.floor, [1.0], "a jump"),
+    (with_rule(lambda x: 1.01 * np.cos(x)), [np.float32(1)], "custom rule"),
     (lambda a: bisected(a, 1e-13), [2.0], "order 1.*`a`, is 0, .* 0.35355.*only through its cond"),
     (lambda a: bisected(a, 1e-6), [2.0], "only through its condition"),
     (with_rule(lambda x: 1.001 * np.cos(x)), [1.0], "order 1 .* 0.540842.* 0.540302.*custom rule"),
@@ -70,7 +73,10 @@ def draws(x, rng):
     return x @ x
 
 
+A = np.random.default_rng(0).normal(size=(3, 3))
 RIGHT = [
+    (lambda y: np.sum((A @ y - 1) ** 2), [np.linalg.solve(A, np.ones(3))]),
+    (lambda x: np.sum(x - x.mean()) + np.sum(np.sin(x)), [np.linspace(-3, 3, 11)]),
     (lambda x: np.exp(1e9 * x[0]) * np.log(x[1]) + x[2], [np.array([1e-9, 1e12, 0])]),
     (lambda x: np.sin(x), [1e7]),
     (lambda x: np.cos(x), [1e-14]),
@@ -81,7 +87,7 @@ RIGHT = [
     (lambda x, n: np.linalg.inv(x)[n], [np.float32([[2, 1], [0.5, 3]]), 1]),
     (lambda z: {"a": z * z.conj(), "b": np.exp(z)}, [np.array([1 + 2j])]),
     (zy.compile(draws), [np.ones(2), np.random.default_rng(0)]),
-    (zy.grad(lambda x: np.sum(np.cumprod(x))), [np.linspace(0.9, 1.1, 40)]),
+    (zy.grad(lambda x: np.sum(np.cumprod(x))), [np.linspace(0.9, 1.1, 18)]),
     (lambda a: scipy.optimize.brentq(lambda x: x**3 - a, 0, 5), [2.0]),
     (with_reverse_rule(3), [1.5]),
     (decay, [0.7]),

@@ -50,6 +50,13 @@ def inverse_distances(t):
 
 CASES = {
     "softplus": (lambda x: np.maximum(x, 0) + np.log1p(np.exp(-abs(x))), softplus, 0, 3),
+    "summed apart": (
+        lambda x: np.maximum([x, x], 0).mean() + np.log1p(np.exp(-abs(np.array([x, x])))).mean(),
+        softplus,
+        0,
+        2,
+    ),
+    "Gumbel": (lambda x: np.exp(-np.exp(x)), lambda x: 0 * x, 800, 2),
     "sigmoid": (sigmoid, mp.sigmoid, 0, 3),
     "log-cosh": (
         lambda x: abs(x) + np.log1p(np.exp(-2 * abs(x))),

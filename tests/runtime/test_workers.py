@@ -123,6 +123,7 @@ for cell in [
     "sent = zy.grad(Model().f)",
 ]:
     shell.run_cell(cell).raise_error()
+cloudpickle.loads(cloudpickle.dumps(shell.user_ns["sent"]))  # As Dask does, to check it.
 open(sys.argv[1], "wb").write(cloudpickle.dumps(shell.user_ns["sent"]))
 """
 

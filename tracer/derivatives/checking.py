@@ -169,11 +169,22 @@ class _Checker:
     def check_value(self) -> None:
         got = self._run(self._compile(self._value), self._call.point)
         tolerance = self._call.eps**0.5
-        room = tolerance * self._sizes.max(initial=0)
+        room = np.full(len(got), tolerance * self._sizes.max(initial=0))
+        for shifts in self._random.uniform(-1, 1, (4, len(self._call.point))):
+            # A value that cancels to nothing still has the rounding errors of its terms.
+            with contextlib.suppress(Exception):
+                moved = self._run(
+                    self._value, self._call.point * (1 + 64 * self._call.eps * shifts)
+                )
+                room = np.fmax(room, np.nan_to_num(100 * abs(moved - self._centre), posinf=0))
+        if len(got) and not np.isfinite(self._centre).any():
+            raise located(ValueError("the function is not finite here. Check it at another point"))
         if not (same := np.isclose(got, self._centre, tolerance, room, equal_nan=True)).all():
             n = int(same.argmin())
             raise AssertionError(
-                f"element {n} of the value is {got[n]} when compiled, and {self._centre[n]} in "
+                f"element {n} of "
+                * (len(got) > 1)
+                + f"the value is {got[n]} when compiled, and {self._centre[n]} in "
                 "plain Python. The likely cause is noise in the function: it magnifies rounding "
                 "errors, or does not give the same result twice"
             )

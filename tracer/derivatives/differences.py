@@ -47,8 +47,11 @@ class Line:
         powers = np.vander(np.arange(order + 3.0), increasing=True)
         factorials = [[math.factorial(k)] for k in range(1, order + 1)]
         self._weights = np.linalg.inv(powers)[1 : order + 1, 1:] * factorials
+        self._next = np.linalg.inv(powers)[2 : order + 2, 1:] * factorials
         self._orders = np.arange(1, order + 1)[:, None]
-        self._tolerance = np.minimum(2 * eps ** (1 / 3) * 10.0 ** (self._orders - 1), 0.1)
+        self._tolerance = np.minimum(
+            min(2 * eps ** (1 / 3), 2e-3) * 10.0 ** (self._orders - 1), 0.1
+        )
 
     def _steps(self) -> Iterator[float]:
         down = math.log(_FIRST_STEP / max(_LEAST_STEP, 4 * self._eps), _RATIO)
@@ -63,6 +66,8 @@ class Line:
         scales = np.array([step, -step])[:, None, None] ** self._orders
         sizes = self._sizes + abs(rises).max(1, keepdims=True)
         rounding = 2 * self._eps * sizes * abs(self._weights).sum(1)[:, None] / abs(scales)
+        # Rounding the point moves a derivative by that much of the next one.
+        rounding += 64 * self._eps * abs(self._next @ rises / scales) / step
         is_flat = np.broadcast_to(~rises.any(1, keepdims=True), rounding.shape)
         return self._weights @ rises / scales, rounding, is_flat
 
@@ -74,8 +79,10 @@ class Line:
         agreed = is_right
         for n, step in enumerate(self._steps()):
             estimate, rounding, is_flat = found[step] = self._estimates(step)
-            slack = rounding * (n < 3 and self._reach < 100)
-            agrees = (abs(estimate - claimed) <= allowed + slack) & (~is_flat | (n < 3))
+            is_long = n < 3 and self._reach < 100
+            agrees = (abs(estimate - claimed) <= allowed + rounding * is_long) & (
+                ~is_flat | is_long
+            )
             is_right, agreed = is_right | (agrees & agreed & np.isfinite(claimed)), agrees
             if is_right.all():
                 return None
@@ -83,6 +90,9 @@ class Line:
         tables = [np.array(x) for x in zip(*map(found.get, steps), strict=True)]
         for order, column in np.argwhere(~is_right.all(0)):
             value, tolerance = claimed[order, column], self._tolerance[order, 0]
+            rises, errors = (x[:4, :, 0, column] * steps[:4, None] for x in tables[:2])
+            if (np.ptp(rises, 0) + 1e4 * errors[0] < abs(rises[0]) / 100).any():  # It jumps.
+                return Finding(1, int(column), math.inf, Sign.KINK)
             sides = [
                 _best(steps ** (order + 1), *(x[:, side, order, column] for x in tables))
                 for side in range(2)

@@ -19,7 +19,7 @@ from zymase.tracer.equations.roots import roots
 from zymase.tracer.extending import operands
 from zymase.tracer.jit.compiled import name_of, require_callable
 from zymase.tracer.objects import tree
-from zymase.tracer.objects.wrappers import Wrapper
+from zymase.tracer.objects.wrappers import Wrapper, recorded
 from zymase.tracer.python import calls
 from zymase.tracer.user_code import located, signature_of
 
@@ -104,6 +104,7 @@ def _solve(
     return returned if is_only_in_place else operands.whole(root)
 
 
+@recorded
 def implicit(residual: Callable[..., Any], tolerance: float | None = 1e-3) -> Callable[[F], F]:
     """Differentiate `solver(guess, *params)` through `residual(solution, *params) == 0`.
 

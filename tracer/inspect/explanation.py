@@ -53,6 +53,8 @@ def report_for(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any], profile: 
     remarks = [x for x in heard.values() if x.topic != "loop" or x.text]
     remarks += _loops([x.location for x in heard.values() if not x.text], executable, kernels)
     remarks += _calls_of_python(executable.optimized)
+    hosted = {x.location for x in remarks if x.topic == "host"}
+    remarks = [x for x in remarks if x.topic != "guard" or x.location not in hosted]
     if home:
         remarks += _copies(program, flat.leaves, names, executable.is_direct, home)
     measured = None
@@ -101,7 +103,7 @@ def _loops(rolled: list[Location], whole: Executable, kernels: list[Function]) -
 def _calls_of_python(function: Function) -> Iterator[Remark]:
     for op, _, _, location in function.walk():
         if location and isinstance(op, Callback):
-            advice = "Call it once on a whole array, or write it in NumPy to have it compiled"
+            advice = "Keep it out of hot loops, or write it in NumPy to have it compiled"
             yield Remark(location, "host", "call run on the host, in Python", advice)
         elif location and isinstance(op, Routine):
             yield Remark(location, "host", "SciPy's own routine runs on the host")
@@ -117,7 +119,8 @@ def _copies(
     for n, x in enumerate(leaves):
         if not isinstance(x, np.ndarray):
             continue
-        text = f"argument `{names.get(n)}` ({in_bytes(x.nbytes)}) is copied"
+        name = names.get(n, "").replace("the function.__self__", "self")
+        text = f"argument `{name}` ({in_bytes(x.nbytes)}) is copied"
         if n in written and may_stop:
             why = "since it is written, and a call that stops early must leave it as it was"
             yield Remark(home, "copy", f"{text}, {why}", "Do more work in each call")

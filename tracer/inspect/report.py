@@ -62,6 +62,7 @@ class Report:
         self._summary = summary + (
             f". A run takes {1e3 * profile.seconds:.3g} ms" if profile else ""
         )
+        self._summary += ", which is too short to sample" * bool(profile and not self.shares)
         places = sorted({*map(_users, lines), *(x.location for x in self.remarks), *self.shares})
         self._blocks = list(self._gathered(places))
 

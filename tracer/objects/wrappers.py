@@ -10,10 +10,10 @@ import contextlib
 import copy
 import copyreg
 import functools
-import importlib
 import io
 import linecache
 import pickle
+import re
 import sys
 import types
 from collections.abc import Callable
@@ -30,6 +30,8 @@ T = TypeVar("T")
 Step: TypeAlias = tuple[str, tuple[Any, ...], tuple[tuple[str, Any], ...]]
 """A call of an attribute, at first of `zymase`, with its arguments and its keywords."""
 
+_MAKERS = types.SimpleNamespace()
+
 
 class Wrapper:
     """Behaves as a plain function, which could not say how it is pickled."""
@@ -41,7 +43,8 @@ class Wrapper:
     def __init__(self, function: Callable[..., Any]) -> None:
         self.__call__, self.steps = function, []
         functools.update_wrapper(self, function)
-        vars(self)["__wrapped__"] = vars(function)["__wrapped__"]
+        name = re.sub(r"(\.__wrapped__)*\.undecorated$", "", function.__qualname__)
+        vars(self).update(__wrapped__=vars(function)["__wrapped__"], __qualname__=name)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
@@ -120,11 +123,12 @@ def recorded(make: Callable[P, T]) -> Callable[P, T]:
             made.steps.append((make.__name__, args, tuple(kwargs.items())))
         return made
 
+    setattr(_MAKERS, make.__name__, recording)
     return recording
 
 
 def _made(steps: tuple[Step, ...]) -> Wrapper:
-    made: Any = importlib.import_module("zymase")
+    made: Any = _MAKERS
     for name, args, keywords in steps:
         returned = getattr(made, name)(*args, **dict(keywords))
         made = made if type(made) is Wrapper else returned

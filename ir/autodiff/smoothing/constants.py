@@ -98,6 +98,9 @@ def fixed_infinities(context: Context, x: Value) -> Value | None:
         return y not in context.varied and y.dtype.kind == "f"
 
     chain = context.behind(x, is_affine, 6)
+    inner = [x, *(each for y in chain for each in y.operands)]
+    if any(isinstance(y.op, ops.Exp) and y in context.varied for y in inner):
+        return ops.Abs()(context.new[x]).eq(np.inf)  # It has overflowed, and stays so nearby.
     scalings = (y for y in chain if isinstance(y.op, ops.Multiply | ops.Divide))
     if not any(y.operands[1] in context.varied or y.operands[1].splat is None for y in scalings):
         return None

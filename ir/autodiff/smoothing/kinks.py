@@ -53,11 +53,17 @@ def _is_real_elementwise(y: Value) -> bool:
 def _neighbourhood(
     context: Context, inner: Sequence[Value], sources: Sequence[Value]
 ) -> _Neighbourhood:
+    """Around `inner` kinks it goes on through sums, which are then evaluated for one term."""
+
+    def passes(y: Value) -> bool:
+        is_sum = isinstance(y.op, ops.ReduceSum) and y.dtype.kind == "f"
+        return _is_real_elementwise(y) or (is_sum and bool(inner))
+
     found, pending = dict.fromkeys(inner), [*inner, *sources]
     for x in pending:
         for reader in context.uses.readers(x):
             y = reader.results[0] if len(reader.results) == 1 else x
-            if len(found) < _NEARBY and y not in (x, *found, *sources) and _is_real_elementwise(y):
+            if len(found) < _NEARBY and y not in (x, *found, *sources) and passes(y):
                 found[y] = None
                 pending.append(y)
     made = context.in_order(found)
@@ -108,6 +114,7 @@ def _evaluated(
             found.append(_on_side(op, sides[n], *(found[k] for k in rest)))
         else:
             keeps = isinstance(op, ops.Convert) and op.dtype.kind == "f"
+            keeps = keeps or isinstance(op, ops.ReduceSum)
             found.append(found[rest[0]] * 1.0 if keeps else op.evaluate(*(found[k] for k in rest)))
     return found
 
