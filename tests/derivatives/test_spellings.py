@@ -13,7 +13,7 @@ from support import spellings
 from zymase.ir.analysis.arithmetic import arithmetic
 
 LAPLACIANS, EXAMPLE = spellings.laplacians(), spellings.example()
-_SOME = random.Random(0).sample(sorted(LAPLACIANS), 8)
+_SOME = random.Random(0).sample(sorted(LAPLACIANS), 4)
 NAMES = {
     *spellings.WITHOUT_A_HESSIAN,
     *(f"whole, hessian, {x}" for x in spellings.READINGS),

@@ -13,6 +13,7 @@ from support.scipy_cases import POINT, every_case
 
 DIRECTION = np.array([0.6, -0.5, 0.8])
 CASES = every_case()
+SLOW = {"tplquad", "nquad", "truncnorm", "ncx2"}
 
 
 def name_of(case):
@@ -32,6 +33,8 @@ def assert_near(actual, expected, tolerance):
 
 @pytest.mark.parametrize("case", CASES, ids=name_of)
 def test_call(case, request):
+    if case.names.split()[0] in SLOW and not request.config.getoption("--thorough"):
+        pytest.skip("it takes several seconds, and runs with --thorough")
     plain = np.asarray(case.function(POINT))
     weights = np.random.default_rng(0).uniform(0.5, 1.5, plain.shape)
 

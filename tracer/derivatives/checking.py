@@ -20,7 +20,13 @@ from zymase.ir.ops.custom import CustomJvp, CustomVjp, Root
 from zymase.tracer.arrays.device import ConcreteArray
 from zymase.tracer.derivatives.differences import Finding, Line, Sign
 from zymase.tracer.derivatives.gradients import checked_argnums, grad, jvp
-from zymase.tracer.jit.compiled import compile, options_of, require_callable, showing_users_frames
+from zymase.tracer.jit.compiled import (
+    compile,
+    name_of,
+    options_of,
+    require_callable,
+    showing_users_frames,
+)
 from zymase.tracer.jit.recompiles import Call
 from zymase.tracer.objects import tree
 from zymase.tracer.objects.wrappers import Wrapper
@@ -106,7 +112,10 @@ class _Flattened:
                 x = calls.call(type(model), x[()])
             leaves[n] = x
         fn, args, _ = tree.rebuild(self.structure, leaves)
-        returned = tree.flatten(calls.call(fn, *args))[1]
+        structure, distinct = tree.flatten(calls.call(fn, *args))
+        returned = [distinct[n] for n in tree.leaf_numbers(structure)]
+        # A Python `int` is a leaf only when it is traced.
+        returned = [x for x in returned if np.ndim(x) or _dtype(x).kind in "fc"]
         return [*returned, *(leaves[n] for n in self.written)]
 
     def element(self, position: int) -> str:
@@ -149,9 +158,10 @@ class _Checker:
 
         self._value, self._modes = value, dict[str, list[Any]]()
         for name, step, f in (("forward", forward, value), ("reverse", reverse, weighed)):
-            self._modes[name] = [
-                self._compile(f := functools.partial(step, f)) for _ in range(order)
-            ]
+            self._modes[name] = []
+            for _ in range(order):
+                vars(f := functools.partial(step, f))["__name__"] = f"{name_of(fn)}'s derivative"
+                self._modes[name].append(self._compile(f))
         self._centre = self._run(value, call.point)
         sizes = np.where(np.isfinite(call.sizes), call.sizes, 0)
         self._sizes, typical = sizes, sizes.sum() / max(len(sizes), 1) or 1

@@ -66,8 +66,8 @@ class Line:
         scales = np.array([step, -step])[:, None, None] ** self._orders
         sizes = self._sizes + abs(rises).max(1, keepdims=True)
         rounding = 2 * self._eps * sizes * abs(self._weights).sum(1)[:, None] / abs(scales)
-        # Rounding the point moves a derivative by that much of the next one.
-        rounding += 64 * self._eps * abs(self._next @ rises / scales) / step
+        if step > _FIRST_STEP / _RATIO**3:  # Rounding the point adds some of the next derivative.
+            rounding += 64 * self._eps * abs(self._next @ rises / scales) / step
         is_flat = np.broadcast_to(~rises.any(1, keepdims=True), rounding.shape)
         return self._weights @ rises / scales, rounding, is_flat
 

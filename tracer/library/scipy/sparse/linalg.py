@@ -228,7 +228,8 @@ def _eigsh(call: Solving) -> Any:
     if call["return_eigenvectors"]:
         return eigenpairs(found[0], found[1], a, m)
     call["return_eigenvectors"] = True
-    values, _ = eigenpairs((found := call.run())[0], found[1], a, m)
+    values, vectors = call.run()
+    values, _ = eigenpairs(values, vectors, a, m)
     return like(found, taken(values, taken(np.argsort(values), np.argsort(np.argsort(found)))))
 
 
