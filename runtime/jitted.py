@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jax.experimental import serialize_executable
 
 from zymase.ir import Array, DType, Function
 from zymase.ir.passes.status import Failures
@@ -58,7 +57,7 @@ class Compiled:
         if "_callback" in (text := lowered.as_text()):
             raise NotStorable
         try:
-            code = serialize_executable.serialize(compiled)
+            code = private.serialize_executable.serialize(compiled)
         except (ValueError, jax.errors.JaxRuntimeError):
             raise NotStorable from None
         return pickle.dumps((code, device.platform, device.id, "lapack_" in text))
@@ -69,7 +68,7 @@ class Compiled:
             private.load_lapack()
         devices = [x for x in jax.devices(platform) if x.id == number]
         with jax.enable_x64(True):
-            self.call = serialize_executable.deserialize_and_load(
+            self.call = private.serialize_executable.deserialize_and_load(
                 binary, takes, gives, platform, devices
             )
 

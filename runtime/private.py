@@ -11,7 +11,7 @@ import jax
 from jax._src import config
 from jax._src.xla_bridge import backends_are_initialized
 from jax.core import ShapedArray, Tracer
-from jax.experimental import io_callback
+from jax.experimental import io_callback, serialize_executable
 from jax.interpreters import ad, batching, mlir
 
 __all__ = [
@@ -22,6 +22,7 @@ __all__ = [
     "batching",
     "io_callback",
     "mlir",
+    "serialize_executable",
     "x64",
 ]
 

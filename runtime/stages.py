@@ -59,4 +59,4 @@ class Stopwatch:
                 message += f". Of {lines.total():,} ops, {most:,} come from this line"
             message = at_line(message, location) + f"\n  {SEE_EXPLAIN}" * (not waited)
             print(message, file=sys.stderr, flush=True)
-            waited += pause
+            waited += pause or 1

@@ -24,7 +24,6 @@ import jaxlib
 import llvmlite
 import llvmlite.binding
 import numpy as np
-import scipy
 
 from zymase.ir import Function, Value, ops
 from zymase.ir.types import compact
@@ -47,6 +46,8 @@ def folder() -> Path | None:
 @functools.cache
 def _machine() -> bytes:
     """The versions, zymase's own files, and the CPU."""
+    import scipy  # Importing zymase does not load it.
+
     root = Path(__file__).parents[1]
     files = sorted(file for part in ("ir", "runtime") for file in (root / part).rglob("*.py"))
     facts = (

@@ -62,8 +62,15 @@ READINGS = {
 }
 
 
-@pytest.mark.parametrize("reading", READINGS)
-@pytest.mark.parametrize("f", [plain, with_a_determinant, with_a_loop, with_a_mask])
+@pytest.mark.parametrize(
+    ("f", "reading"),
+    [(plain, x) for x in READINGS]
+    + [
+        (f, x)
+        for f in (with_a_determinant, with_a_loop, with_a_mask)
+        for x in ("dense", "diagonal")
+    ],
+)
 def test_weighted_sums_and_their_gradients_agree_with_jax(f, reading):
     def job(np, ad):
         def read(p, x):

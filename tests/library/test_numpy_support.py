@@ -75,5 +75,5 @@ def test_every_registered_function_has_a_case():
         public_name(function) for function in STAND_INS[Use.TRACED] if function not in reached
     ]
     # `test_scipy.py` has the cases of these.
-    missed = [x for x in missed if not re.match(ELSEWHERE, x)]
+    missed = [x for x in missed if not (re.match(ELSEWHERE, x) or hasattr(scipy.special, x))]
     assert not missed, " ".join(missed)

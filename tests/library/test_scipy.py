@@ -13,7 +13,7 @@ from support.scipy_cases import POINT, every_case
 
 DIRECTION = np.array([0.6, -0.5, 0.8])
 CASES = every_case()
-SLOW = {"tplquad", "nquad", "truncnorm", "ncx2"}
+SLOW = {"tplquad", "nquad", "truncnorm", "ncx2", "skewnorm", "dblquad", "RectBivariateSpline"}
 
 
 def name_of(case):

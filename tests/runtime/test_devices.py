@@ -170,7 +170,10 @@ def test_stages_are_timed_and_slow_ones_speak(monkeypatch, capsys, native, compi
     f = zy.compile(lambda x: np.cumsum(x * 1.2345), native=native)
     f(X)
     assert min(f.compile_times()) > 0
-    assert f"zymase: compiling <lambda>: {compiler}" in capsys.readouterr().err
+    assert (
+        f"zymase: compiling <lambda>: making machine code with {compiler}"
+        in capsys.readouterr().err
+    )
 
 
 def test_the_first_run_is_no_part_of_compiling():

@@ -20,7 +20,7 @@ def loads(monkeypatch):
     counter, original = ctypes.c_int64(), lanes.Lanes._load
 
     def counted(self, *arguments, width):
-        at = self.code.link(ctypes.addressof(counter))
+        at = self.code.link(ctypes.addressof, counter)
         self.code.store(self.code.binary("add", self.code.load("i64", at), width), at)
         return original(self, *arguments, width=width)
 
