@@ -94,7 +94,9 @@ _always(Group(str, "join"))(lambda join, parts, /: text.deferred(join, list(iter
 
 
 @_always(warnings.warn)
-def _warn(message: Any, category: Any = UserWarning, stacklevel: int = 1) -> None:
+def _warn(
+    message: Any, category: Any = UserWarning, stacklevel: int = 1, *_: Any, **__: Any
+) -> None:
     file, line = user_location() or ("<compiled function>", 0)
     text.at_run_time(warnings.warn_explicit, message, category or UserWarning, file, line)
 
