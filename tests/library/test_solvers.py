@@ -295,3 +295,13 @@ def test_special_functions_against_mpmath(ours, theirs, points):
         np.testing.assert_allclose(
             [derivative(float(x)) for x in points], expected, 1e-12 * 300**order
         )
+
+
+def test_an_optimum_that_only_a_constraint_object_moves():
+    from scipy import optimize
+
+    def least(total):
+        line = optimize.LinearConstraint([[1, 1]], total, total)
+        return optimize.minimize(lambda x: x @ x, [0, 0], (), "SLSQP", constraints=line).fun
+
+    assert zy.grad(least)(1.3) == pytest.approx(1.3)

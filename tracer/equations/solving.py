@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import inspect
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -11,6 +12,7 @@ from zymase.ir import Binding, Function, Shape, TraceError, Value, ops
 from zymase.ir.builder import Closure
 from zymase.tracer.arrays import conversion, dispatch, host, opaque
 from zymase.tracer.arrays.array import Composite, Kind, TracedArray, as_kind
+from zymase.tracer.arrays.lending import hides_traced
 from zymase.tracer.arrays.registry import Use, register
 from zymase.tracer.callees.callee import call_callee, parameter_like
 from zymase.tracer.callees.parts import Part, current_depth
@@ -70,6 +72,8 @@ class _Compiled(Walked):
 
 def _solve(function: Any, arguments: Any, options: Any) -> Any:
     def ready(x: Any) -> Any:
+        if type(x).__name__ == "Bounds":  # SciPy broadcasts its fields in place.
+            return copy.copy(x)
         return x.made() if type(x) is _Compiled else x
 
     return function(*tree.mapped(ready, arguments), **tree.mapped(ready, options))
@@ -223,7 +227,8 @@ class Solving:
         flat.add(given[1:])
         is_closed = all(x.is_pure and not x.whole.function.has_effects for x in self._functions)
         if is_closed and conversion.binding(flat.leaves) == Binding.CONSTANT:
-            if not any(map(callable, flat.atoms)) and not host.holds_objects(flat.atoms):
+            is_live = host.holds_objects(flat.atoms) or hides_traced(*flat.atoms)
+            if not any(map(callable, flat.atoms)) and not is_live:
                 return opaque.call_with_contents(_solve, given, {})
         problem = (
             f"of what {self.name} returns, only {ruled} can be differentiated" if ruled else ""
