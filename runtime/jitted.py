@@ -152,6 +152,8 @@ class Jitted:
 
         def make() -> _Program:
             blanks = [np.empty(*x) for x in self._types] if arguments is None else arguments
+            if self._store:  # The entry must not depend on which numbers were Python's.
+                blanks = [np.asarray(x, y.dtype) for x, y in zip(blanks, self._types, strict=True)]
             code, build = self._compiled(blanks, {}, watch), self._build
             made, results = (
                 {y for x in build.function.instructions for y in x.results},
@@ -166,10 +168,6 @@ class Jitted:
 
     def __call__(self, arguments: Sequence[Any], watch: Stopwatch | None = None) -> list[Array]:
         """The results as writable arrays that share memory with nothing."""
-        if self._store:  # Stored code does not convert Python's numbers.
-            arguments = [
-                np.asarray(x, y.dtype) for x, y in zip(arguments, self._types, strict=True)
-            ]
         if self.direct is None:
             self.load(arguments, watch)
         assert self.direct is not None
