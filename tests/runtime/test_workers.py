@@ -102,8 +102,11 @@ if __name__ == "__main__":
     assert joblib.Parallel(2)(map(joblib.delayed(stacked), points)) == wanted
     with distributed.Client(n_workers=1, dashboard_address=None) as client:
         assert client.gather(client.map(zy.grad(f), points)) == wanted
-    options = dict(workers=2, updating="deferred", maxiter=2, popsize=5)
-    assert abs(scipy.optimize.differential_evolution(bowl, [(0, 3)], **options).x - 1) < 1e-4
+    options = dict(updating="deferred", maxiter=2, popsize=5, polish=False, rng=0)
+    alone, shared = (
+        scipy.optimize.differential_evolution(bowl, [(0, 3)], workers=n, **options) for n in (1, 2)
+    )
+    assert shared.x == alone.x and abs(alone.x - 1) < 0.5
 """
 
 
