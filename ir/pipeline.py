@@ -98,9 +98,11 @@ class Differentiate:
     post_passes: Pass = simplify
     structured: bool = False
     """Whether wide derivatives make use of their seeds and of what is read of them."""
+    has_room: bool = False
+    """Whether a tape takes only the memory that is written to."""
 
     def __call__(self, function: Function) -> Function:
-        return differentiate(function, self.post_passes, self.structured)
+        return differentiate(function, self.post_passes, self.structured, self.has_room)
 
 
 BEFORE_ENZYME = Pipeline((simplify, hoist_derivatives, merge_derivatives, simplify))
@@ -116,6 +118,7 @@ _PLANNED = Pipeline(
     )
 )
 OPTIMIZED = Pipeline((*_PLANNED.passes, Differentiate(POST_PASSES, structured=True), POST_PASSES))
+FOR_A_KERNEL = Pipeline((*_PLANNED.passes, Differentiate(POST_PASSES, True, True), POST_PASSES))
 MINIMAL = Pipeline((Differentiate(remove_dead_code), remove_dead_code))
 """Only what it takes to execute."""
 

@@ -44,12 +44,13 @@ class Executable:
     ) -> None:
         """After a fork XLA cannot run, so the function is one kernel if it can be."""
         self._function, is_callee = function, is_callee or bool(forked)
-        passes = pipeline.OPTIMIZED if optimize else pipeline.MINIMAL
-        self._optimized = once(lambda: passes(pipeline.loosen(function) if fast_math else function))
         self._device = device = find_device(backend)
         self._home = None if backend is None else wholly_on(device)
         self._xla = XLA(device, optimize, exact=not fast_math)
         self._native = native and device.platform == "cpu" and HAS_KERNELS
+        self._optimized = once(
+            functools.partial(_optimize, function, optimize, fast_math, self._native)
+        )
         options = optimize, fast_math, self._native, is_callee, backend
         self._store = (
             Store(function, options, _setting(device)) if is_stored and folder() else Store()
@@ -130,6 +131,13 @@ class Executable:
 
     def optimized_hlo(self, shardings: Sequence[Any] = ()) -> str:
         return self._program(shardings).optimized_hlo(shardings)
+
+
+def _optimize(function: Function, optimize: bool, fast_math: bool, native: bool) -> Function:
+    passes = pipeline.FOR_A_KERNEL if native and is_one_kernel(function) else pipeline.OPTIMIZED
+    return (passes if optimize else pipeline.MINIMAL)(
+        pipeline.loosen(function) if fast_math else function
+    )
 
 
 def _setting(device: Device) -> str:

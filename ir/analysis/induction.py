@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Mapping
+
 from zymase.ir import INDEX, Value, Values, ops
 from zymase.ir.analysis.integers import Integers, Range
 
@@ -56,6 +59,17 @@ def state_ranges(
         if wider == ranges:
             return {state[n]: found[n] for n in numbers}
         ranges = wider
+
+
+def most_trips(op: ops.While, ranges: Mapping[Value, Range], inner: Integers) -> float:
+    """A bound from a counter that each trip moves one way, within the `ranges` of the state."""
+    integers, found = inner.copy(), math.inf
+    for x, limits in ranges.items():
+        integers.narrow(x, limits)
+    for x, y in zip(op.body.parameters, op.body.results, strict=False):
+        if x in ranges and (step := -min(integers.excess(x, y), integers.excess(y, x))) > 0:
+            found = min(found, (ranges[x][1] - ranges[x][0]) // step + 1)
+    return found
 
 
 def _flag_positions(op: ops.Loop) -> list[int]:

@@ -53,11 +53,10 @@ class _Segmented:
             return first, index_constant(self.period)
         return first, ops.minimum(count - first, self.period)
 
-    def reverse_segment(
-        self, segment: Value, count: Value, state: Values, invariants: Values, seeds: Values
+    def unwind(
+        self, segment: Value, count: Value, taped: Values, invariants: Values, seeds: Values
     ) -> list[Value]:
         first, length = self.span(segment, count)
-        taped = self.loop.tape(first, length, state, invariants, self.period, quietly=True)
         found = self.loop.unwind(first, length, taped, invariants, seeds, self.period)
         return found[len(self.loop.logged) :]
 
@@ -102,9 +101,9 @@ class EverySegment(_Segmented):
 
         def step(done: Value, *carried: Value) -> list[Value]:
             segment = total - 1 - done
-            return self.reverse_segment(
-                segment, count, _load(records, segment), invariants, carried
-            )
+            span, start = self.span(segment, count), _load(records, segment)
+            taped = self.loop.tape(*span, start, invariants, self.period, quietly=True)
+            return self.unwind(segment, count, taped, invariants, carried)
 
         return ops.for_loop(total, step, seeds, self.slots)
 
@@ -125,32 +124,45 @@ class BinomialSegments(_Segmented):
     def backward(
         self, count: Value, state: Values, invariants: Values, records: Values, seeds: Values
     ) -> Values:
+        """`records`, if there are any, are the final state and the tapes of the last segment."""
         total, size = self.segments(count), len(state)
+        final, tapes = records[:size], records[size:]
 
         def advance(segment: Value, segments: Value, now: Values) -> list[Value]:
             return self.loop.advance(segment * self.period, segments * self.period, now, invariants)
 
         def step(done: Value, top: Value, marks: Value, *rest: Value) -> list[Value]:
-            target = total - 1 - done
+            target, kept, seeds = (
+                total - 1 - done,
+                rest[size:][: len(tapes)],
+                rest[size:][len(tapes) :],
+            )
+            is_due = done > 0 if records else constant(True)
+            goal = ops.select(is_due, target, 0)
 
             def can_push(top: Value, marks: Value, *_: Value) -> list[Value]:
-                return [(ops.row(marks, top) < target) & (top < self.slots - 1)]
+                return [(ops.row(marks, top) < goal) & (top < self.slots - 1)]
 
             def push(top: Value, marks: Value, *stack: Value) -> list[Value]:
                 mark = ops.row(marks, top)
-                stride = _binomial_stride(target + 1 - mark, self.slots - top)
+                stride = _binomial_stride(goal + 1 - mark, self.slots - top)
                 reached = advance(mark, stride, _load(stack, top))
                 return [top + 1, *_store([marks, *stack], top + 1, [mark + stride, *reached])]
 
             top, marks, *stack = ops.while_loop(can_push, push, [top, marks, *rest[:size]])
-            mark = ops.row(marks, top)
-            start = advance(mark, target - mark, _load(stack, top))
-            carried = self.reverse_segment(target, count, start, invariants, rest[size:])
-            return [ops.select(mark.eq(target), top - 1, top), marks, *stack, *carried]
+            mark, (first, length) = ops.row(marks, top), self.span(target, count)
+            start = advance(mark, goal - mark, _load(stack, top))
+            if records:
+                start = [ops.select(is_due, *pair) for pair in zip(start, final, strict=True)]
+                length = ops.select(is_due, length, 0)
+            taped = self.loop.tape(first, length, [*start, *kept], invariants, self.period, True)
+            carried = self.unwind(target, count, taped, invariants, seeds)
+            top = ops.select(mark.eq(target), top - 1, top)
+            return [top, marks, *stack, *taped[size:][: len(tapes)], *carried]
 
         stack = _store(self.blank_slots(), _START, state)
-        marks = zeros(COUNTER.stacked(self.slots))
-        return ops.for_loop(total, step, [_START, marks, *stack, *seeds])[2 + size :]
+        start = [_START, zeros(COUNTER.stacked(self.slots)), *stack, *tapes]
+        return ops.for_loop(total, step, [*start, *seeds])[len(start) :]
 
 
 def _binomial_stride(length: Value, slots: Value) -> Value:
@@ -163,6 +175,22 @@ def _binomial_stride(length: Value, slots: Value) -> Value:
     )
     beyond = ops.convert(ops.RoundEven()(reach * room / (room + repeats)), length.dtype)
     return ops.minimum(ops.maximum(length - beyond, 1), length - 1)
+
+
+def growing_tape(loop: LoopAdjoint) -> BinomialSegments:
+    """For a `while` loop in a kernel, where the part of a tape that is not written takes no memory.
+
+    The first run of the loop writes the tape, and starts again at its beginning when it is full.
+    So only a loop that outgrows it has trips run again.
+    """
+    trips = max(TAPE_BUDGET // 2 // max(loop.trip_bytes, 8), 1)
+    period, each = 1 << trips.bit_length() - 1, in_bytes(loop.trip_bytes)
+    remark("tape", f"tape that grows by {each} a trip. Past {period:,} trips, some are run again")
+    return BinomialSegments(loop, period, min(_most_slots(loop), OPEN_ENDED_SLOTS))
+
+
+def _most_slots(loop: LoopAdjoint) -> int:
+    return max(TAPE_BUDGET // 2 // max(loop.state_bytes, 1), 2)
 
 
 def choose_schedule(
@@ -184,7 +212,7 @@ def _schedule(
     loop: LoopAdjoint, bound: int | None, policy: ops.Policy
 ) -> Taped | EverySegment | BinomialSegments:
     trip_bytes, state_bytes = max(loop.trip_bytes, 1), max(loop.state_bytes, 1)
-    slots = max(TAPE_BUDGET // 2 // state_bytes, 2)
+    slots = _most_slots(loop)
     period = max(TAPE_BUDGET // 2 // trip_bytes, 1)
     if isinstance(policy, ops.Binomial):
         return BinomialSegments(loop, 1, policy.slots)

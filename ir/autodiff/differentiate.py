@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TypeAlias
@@ -28,15 +29,18 @@ from zymase.ir.remarks import remark
 Pass: TypeAlias = Callable[[Function], Function]
 
 
-def differentiate(function: Function, post_passes: Pass, structured: bool = False) -> Function:
+def differentiate(
+    function: Function, post_passes: Pass, structured: bool = False, has_room: bool = False
+) -> Function:
     """A function without enzyme ops, and whose only calls are shared ones.
 
     Each generated function goes through `post_passes` before an outer derivative sees it. If
     `structured`, wide derivatives make use of what is known of their seeds and their readers.
+    `has_room` says that memory is free until it is written, as it is in a kernel.
     """
     with ops.sums_are_loose():
         expander = Expander(post_passes, structured, depth_of(function))
-        return _drop_markers(finish_rules(expander.expand(with_close_values(function))))
+        return _drop_markers(finish_rules(expander.expand(with_close_values(function), has_room)))
 
 
 def _drop_markers(function: Function) -> Function:
@@ -55,13 +59,13 @@ class Expander:
         self._post_passes = post_passes
         self._generated: dict[object, Function] = {}
 
-    def expand(self, function: Function) -> Function:
+    def expand(self, function: Function, has_room: bool = False) -> Function:
         if not function.contains(ops.EnzymeOp | ops.Call):
             return function
         if self._structured:
             function = expand_jacobians(function, self)
             function = sum_mapped_derivatives(function, self)
-        return replay(function, self._visit)
+        return replay(function, functools.partial(self._visit, has_room=has_room))
 
     def sweep(self, op: ops.Derivative) -> Sweep:
         op = replace(op, width=1, callee=inline_calls(op.callee))
@@ -79,19 +83,24 @@ class Expander:
             function = self._post_passes(factor_out(function, takes))
         return Sweep(function, takes, gives)
 
-    def _visit(self, instruction: Instruction, operands: list[Value]) -> Values | None:
+    def _visit(
+        self, instruction: Instruction, operands: list[Value], has_room: bool
+    ) -> Values | None:
         match op := instruction.op:
             case ops.SharedCall():
                 return replace(op, callee=self._callee(op.callee)).emit(*operands)
             case ops.Call():
-                return inline(op.callee, operands, self._visit)
+                return inline(
+                    op.callee, operands, functools.partial(self._visit, has_room=has_room)
+                )
             case ops.Derivative():
                 mode = "forward" if isinstance(op, ops.ForwardDiff) else "reverse"
                 plan = f"derivative by {mode} mode" + f", {op.width} directions at once" * (
                     op.width > 1
                 )
                 remark(plan, plan)
-                return inline(self._derivative(op, [x.type for x in operands]), operands)
+                has_room = has_room and op.callee.contains(ops.While)
+                return inline(self._derivative(op, [x.type for x in operands], has_room), operands)
             case ops.Batch():
                 return self._batch(self._callee(op.callee), op.batch_shape, operands)
             case ops.RegionOp():
@@ -106,18 +115,20 @@ class Expander:
             )
         return self._generated[function]
 
-    def _derivative(self, op: ops.Derivative, types: Sequence[TensorType]) -> Function:
-        if op not in self._generated:
-            body = self._narrow(op) if op.width == 1 else self._wide(op)
-            self._generated[op] = self._post_passes(build(body, types, f"d_{op.callee.name}"))
-        return self._generated[op]
+    def _derivative(
+        self, op: ops.Derivative, types: Sequence[TensorType], has_room: bool = False
+    ) -> Function:
+        if (key := (op, has_room)) not in self._generated:
+            body = self._narrow(op, has_room) if op.width == 1 else self._wide(op)
+            self._generated[key] = self._post_passes(build(body, types, f"d_{op.callee.name}"))
+        return self._generated[key]
 
     def _wide(self, op: ops.Derivative) -> ops.Body:
         """The derivative of width one, batched over its shadows."""
         sweep = self.sweep(op)
         return lambda *xs: vectorize(sweep.function, op.width, sweep.takes, xs, sweep.gives)
 
-    def _narrow(self, op: ops.Derivative) -> ops.Body:
+    def _narrow(self, op: ops.Derivative, has_room: bool) -> ops.Body:
         callee = rewrite(self._callee(op.callee), smooth.before_derivatives)
         constant = (ops.Activity.CONST, ops.Activity.CONST_NO_NEED)
         callee = smoothed(callee, [each not in constant for each in op.activity], self._order)
@@ -133,7 +144,7 @@ class Expander:
                 if isinstance(op, ops.ForwardDiff):
                     results, shadows = push_forward(callee, primals, seeds, wanted)
                 else:
-                    results, shadows = pull_back(callee, primals, wanted, seeds)
+                    results, shadows = pull_back(callee, primals, wanted, seeds, has_room)
             return [
                 value_of(shadows[n], derived[n]) if is_shadow else results[n]
                 for n, is_shadow in op.result_slots

@@ -96,25 +96,32 @@ class LoopAdjoint:
             count, lambda n, *now: inline(body, [first + n, *now, *invariants]), state, bound
         )
 
+    def blank_tapes(self, length: int) -> list[Value]:
+        return [ops.Blank(type)() for type in self.tape_types(length)]
+
+    def taping(
+        self, trip: Value, row: Value, now: Values, invariants: Values, quietly: bool
+    ) -> list[Value]:
+        """One trip, from the state and the tapes to the next ones."""
+        size = self._size
+        values = self._pullback.forward([trip, *now[:size], *invariants], quietly)
+        pairs = zip(now[size:], values[size + len(invariants) :], strict=True)
+        return [*values[:size], *(ops.with_row(tape, row, entry) for tape, entry in pairs)]
+
     def tape(
         self,
         first: Value,
         count: Value,
-        state: Values,
+        start: Values,
         invariants: Values,
         bound: int,
         quietly: bool,
     ) -> list[Value]:
-        """The final state, followed by the tapes."""
-        size = self._size
-
-        def step(n: Value, *now: Value) -> list[Value]:
-            values = self._pullback.forward([first + n, *now[:size], *invariants], quietly)
-            pairs = zip(now[size:], values[size + len(invariants) :], strict=True)
-            return [*values[:size], *(ops.with_row(tape, n, entry) for tape, entry in pairs)]
-
-        blank = [ops.Blank(type)() for type in self.tape_types(bound)]
-        return ops.for_loop(count, step, [*state, *blank], bound)
+        """The final state, followed by the tapes. They are blank, unless `start` has them."""
+        start = [*start, *self.blank_tapes(bound)[len(start) - self._size :]]
+        return ops.for_loop(
+            count, lambda n, *now: self.taping(first + n, n, now, invariants, quietly), start, bound
+        )
 
     def unwind(
         self,

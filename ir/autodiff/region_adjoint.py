@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from zymase.ir import COUNTER, Flags, Function, Value, Values, ops, types_of
 from zymase.ir.analysis.activity import region_sources
 from zymase.ir.analysis.effects import without_effects
-from zymase.ir.autodiff.checkpoints import Taped, choose_schedule
+from zymase.ir.autodiff.checkpoints import BinomialSegments, Taped, choose_schedule, growing_tape
 from zymase.ir.autodiff.loop_adjoint import LoopAdjoint
 from zymase.ir.autodiff.packing import Form, forms, join, pack, unpack
 from zymase.ir.autodiff.reverse import Augmented, Pullback, adjoint, pull_back
@@ -107,20 +107,33 @@ def _counted(
 
 @adjoint.register(ops.While)
 def _uncounted(
-    op: ops.While, operands: Values, results: Values, wanted: Flags, cotangents: Tangents
+    op: ops.While,
+    operands: Values,
+    results: Values,
+    wanted: Flags,
+    cotangents: Tangents,
+    has_room: bool,
 ) -> tuple[Tangents, Augmented]:
     """Count the trips, and then reverse as many."""
     size, count = op.state_size, Value(COUNTER)
     body = op.body.taking([Value(COUNTER), *op.body.parameters])
     loop = LoopAdjoint(body, [False, *region_sources(op, wanted, smooth=True)], cotangents, None)
+    grows = has_room and op.policy is None
+    schedule = growing_tape(loop) if grows else choose_schedule(loop, None, op.policy)
+    assert isinstance(schedule, BinomialSegments)
+    tapes = [*map(Value, loop.tape_types(schedule.period))] if grows else []
 
     def run(inputs: Values) -> Values:
         def step(*state: Value) -> list[Value]:
-            return [*inline(op.body, [*state[:size], *inputs[size:]]), state[size] + 1]
+            *now, trip = state
+            if not grows:
+                return [*inline(op.body, [*now, *inputs[size:]]), trip + 1]
+            row = trip & (schedule.period - 1)
+            return [*loop.taping(trip, row, now, inputs[size:], quietly=False), trip + 1]
 
-        return ops.loop_like(op, inputs, step, [*inputs[:size], index_constant(0)])
+        blank = [ops.Blank(x.type)() for x in tapes]
+        return ops.loop_like(op, inputs, step, [*inputs[:size], *blank, index_constant(0)])
 
-    schedule = choose_schedule(loop, None, op.policy)
-    assert not isinstance(schedule, Taped)
-    packed = schedule.backward(count, operands[:size], operands[size:], [], loop.seeds)
-    return unpack(packed, loop.layout), Augmented(run, [count])
+    records = [*results, *tapes] if grows else []
+    packed = schedule.backward(count, operands[:size], operands[size:], records, loop.seeds)
+    return unpack(packed, loop.layout), Augmented(run, [*tapes, count])

@@ -35,15 +35,24 @@ class Pullback:
     """A function split into a forward part and a backward part, which may run far apart."""
 
     def __init__(
-        self, function: Function, wanted: Flags, seeds: Sequence[Form], undone: Sequence[int] = ()
+        self,
+        function: Function,
+        wanted: Flags,
+        seeds: Sequence[Form],
+        undone: Sequence[int] = (),
+        has_room: bool = False,
     ) -> None:
-        """For a loop's body, `undone` are the arrays of the state that have an undo log."""
+        """For a loop's body, `undone` are the arrays of the state that have an undo log.
+
+        `has_room` says that a tape costs only what is written to it: the code is to run once, in a
+        kernel, and is neither batched nor differentiated.
+        """
         self._log = log = UndoLog(decomposed(function, wanted), undone)
         self._function = function = log.function
         self._seeds = seeds
         with Builder() as builder, TRANSFORMS.provided():
             packed = builder.parameters(packed_types(function.result_types, seeds))
-            gradients, augmented = _sweep(log, wanted, unpack(packed, seeds))
+            gradients, augmented = _sweep(log, wanted, unpack(packed, seeds), has_room)
             self.layout = forms(gradients)
             self._backward, needed = builder.close(
                 [*log.initials, *pack(gradients, function.parameter_types, self.layout)]
@@ -100,10 +109,14 @@ class Pullback:
 
 
 def pull_back(
-    function: Function, arguments: Values, wanted: Flags, cotangents: Tangents
+    function: Function,
+    arguments: Values,
+    wanted: Flags,
+    cotangents: Tangents,
+    has_room: bool = False,
 ) -> tuple[list[Value], Tangents]:
     """Emit `function`, and the cotangents of its `wanted` parameters."""
-    pullback = Pullback(function, wanted, forms(cotangents))
+    pullback = Pullback(function, wanted, forms(cotangents), has_room=has_room)
     values, count = pullback.forward(arguments), len(function.results)
     return values[:count], pullback.backward(arguments, values[count:], cotangents)
 
@@ -118,13 +131,16 @@ def adjoint(
     """Emit the cotangents of the `wanted` operands. Each op with regions registers its own way.
 
     For a branch or a loop, `cotangents` are those of the results, followed by what the invariants
-    have accumulated so far. A counted loop is also told which arrays of its state to restore.
+    have accumulated so far. A counted loop is also told which arrays of its state to restore, and
+    a `while` loop whether there is room for a long tape.
     """
     assert isinstance(op, ops.Primitive), f"{op.name} has no reverse derivative"
     return op.reverse(cotangents, wanted, operands, results), None
 
 
-def _sweep(log: UndoLog, wanted: Flags, seeds: Tangents) -> tuple[Tangents, dict[Value, Augmented]]:
+def _sweep(
+    log: UndoLog, wanted: Flags, seeds: Tangents, has_room: bool
+) -> tuple[Tangents, dict[Value, Augmented]]:
     """Emit the adjoint. It reads the values of the function itself, which the builder captures."""
     builder, function = current_builder(), log.function
     varied = dependents(function, wanted, smooth=True)
@@ -159,9 +175,10 @@ def _sweep(log: UndoLog, wanted: Flags, seeds: Tangents) -> tuple[Tangents, dict
             # The region adds to what its invariants have so far, which keeps updates in place.
             first = op.state.stop if isinstance(op, ops.Loop) else 1
             cotangents += [pending.pop(operand, None) for operand in operands[first:]]
-        logged = [log.logged_results(instruction)] if isinstance(op, ops.For) else []
+        more: list[object] = [has_room] if isinstance(op, ops.While) else []
+        more += [log.logged_results(instruction)] if isinstance(op, ops.For) else []
         gradients, replacement = adjoint(
-            op, log.current(operands), log.current(results), flags, cotangents, *logged
+            op, log.current(operands), log.current(results), flags, cotangents, *more
         )
         if replacement is not None:
             log.note(instruction, replacement.restored)

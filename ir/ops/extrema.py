@@ -48,3 +48,15 @@ class ScatterMin(ScatterExtremum):
 
     def combine(self, y: Array, key: tuple[Array, ...], updates: Array) -> None:
         np.minimum.at(y, key, updates)
+
+
+def as_first_extremum(y: Value) -> tuple[ops.Compare, Value, Value] | None:
+    """If `y` is Python's `min(a, b)` or `max(a, b)`: the test that `b` beats `a`, and the two.
+
+    They are traced as an extremum that skips a NaN in `b`.
+    """
+    match y:
+        case Value(ops.Select(), [Value(ops.Compare("NE"), [b, same]), a, Value(best, pair)]):
+            if isinstance(best, ops.Minimum | ops.Maximum) and b is same and pair == (a, b):
+                return ops.Compare("LT" if isinstance(best, ops.Minimum) else "GT"), a, b
+    return None

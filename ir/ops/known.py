@@ -1,5 +1,5 @@
 """Values that have been computed as the user wrote them, with derivatives in a form that cannot
-overflow. They exist only while derivatives are taken.
+overflow, or is shorter. They exist only while derivatives are taken.
 
 With `b = c + a * exp(u)`, all derivatives of `1 / b` and `log(b)` are polynomials in `1 / b` and
 `exp(u) / b`. Both stay in range where `exp(u)` and the powers of `b` do not.
@@ -70,3 +70,12 @@ class KnownQuotient(Known):
 
     def partial(self, index: int, y: Value, *operands: Value) -> Operand | None:
         return KnownExp()(operands[3], -operands[2]) if index == 1 else -y if index == 2 else None
+
+
+class KnownChoice(Known):
+    """`(y, a, b, share)` for the `y` that is `a` or `b`. The one that is not chosen is zero."""
+
+    name = "zymase.known_choice"
+
+    def partial(self, index: int, y: Value, *operands: Value) -> Operand | None:
+        return operands[3] if index in (1, 2) else None

@@ -12,6 +12,7 @@ from zymase.ir import Function, Instruction, Op, Value, Values, ops, types_of
 from zymase.ir.builder import replay_nested
 from zymase.ir.ops import determinant, factorizations, foreign_rule, matrices, sorting, spectra
 from zymase.ir.ops.convolution import Convolution, Sweep
+from zymase.ir.ops.extrema import as_first_extremum
 
 _SMALL_MATRIX = 48
 """Larger matrices go to LAPACK."""
@@ -80,14 +81,11 @@ def _scaled(x: Value, divisor: Value) -> Value:
 
 @_expand.register
 def _select(op: ops.Select, *operands: Value) -> Values | None:
-    """Python's `min` and `max` are traced as extrema that skip NaN, and are one instruction."""
-    match operands:
-        case Value(ops.Compare("NE"), [b, same]), a, Value(
-            ops.Minimum() | ops.Maximum() as best, pair
-        ):
-            if b is same and pair == (a, b):
-                return [op(b < a if isinstance(best, ops.Minimum) else b > a, b, a)]
-    return None
+    """Python's `min` and `max` are one instruction."""
+    if (choice := as_first_extremum(op(*operands))) is None:
+        return None
+    beats, a, b = choice
+    return [op(beats(b, a), b, a)]
 
 
 @_expand.register

@@ -15,7 +15,7 @@ from zymase.ir import (
     ops,
     real_dtype,
 )
-from zymase.ir.analysis.induction import state_ranges
+from zymase.ir.analysis.induction import most_trips, state_ranges
 from zymase.ir.analysis.integers import MOST_TRIPS, Integers, Range
 from zymase.ir.analysis.uses import last_uses, selecting_masks
 from zymase.runtime.native import draws, reductions  # noqa: F401
@@ -225,7 +225,8 @@ def _loop(op: ops.Loop, frame: Frame, operands: Values, results: Values) -> Tens
         state.run(inner, op.body, [*(Tensor((), (x,)) for x in counter), *now, *invariants])
 
     if isinstance(op, ops.While):
-        with unit.code.repeat() as proceed, unit.trip(_LIKELY_TRIPS, math.inf):
+        limit = most_trips(op, ranges, integers)
+        with unit.code.repeat() as proceed, unit.trip(min(_LIKELY_TRIPS, limit), limit):
             test = Frame(unit, integers.copy())
             run_region(test, op.test, [*state.load(unit), *invariants])
             proceed(unit.lanes().first(test.scalar(op.test.results[0])))

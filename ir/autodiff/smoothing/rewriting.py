@@ -5,8 +5,10 @@ from __future__ import annotations
 from zymase.ir import Flags, Function, Instruction, Value, Values, ops
 from zymase.ir.analysis.activity import region_sources
 from zymase.ir.autodiff.smoothing import constants, kinks, overflow
-from zymase.ir.autodiff.smoothing.context import Context
+from zymase.ir.autodiff.smoothing.context import Context, held
 from zymase.ir.builder import Builder, inline
+from zymase.ir.ops.extrema import as_first_extremum
+from zymase.ir.ops.known import KnownChoice
 from zymase.ir.ops.special import Erf, Erfc
 from zymase.ir.passes.dead_code import remove_dead_code
 
@@ -16,11 +18,21 @@ _SATURATING = Erf | Erfc | ops.Logistic | ops.Exp | ops.Tanh | ops.Atan
 _ANY = _KINKED | _SINGULAR_AT_ZERO | _SATURATING | ops.Expm1 | ops.Cosh
 
 
+def _chosen(beats: ops.Compare, a: Value, b: Value) -> Value:
+    """Python's `min` or `max`. Equal operands share the derivative, and a loser passes on none."""
+    wins, is_tie = beats(b, a), a.eq(b)
+    parts = ops.select(wins, 0, a), ops.select(wins | is_tie, b, 0)
+    share = ops.select(is_tie, ops.full(a.type, 0.5), 1)
+    return KnownChoice()(held(ops.select(wins, b, a)), *parts, share)
+
+
 def _replacement(context: Context, y: Value) -> Value | None:
     op, (x, *others) = y.op, y.operands
     if y in context.planned:
         return context.planned[y]()
     assert isinstance(op, ops.Elementwise)
+    if (choice := as_first_extremum(y)) is not None:
+        return _chosen(choice[0], *context.new.read(choice[1:]))
     flags = None
     if isinstance(op, _SINGULAR_AT_ZERO):
         flags = constants.fixed_zeros(context, x)

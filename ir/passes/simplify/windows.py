@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from zymase.ir import Value, ops
+from zymase.ir import Value, Values, ops
 from zymase.ir.passes.driver import RuleSet
 
 rules = RuleSet()
@@ -113,18 +113,22 @@ def dynamic_slice_of(op: ops.DynamicSlice, x: Value, *starts: Value) -> Value | 
     return ops.broadcast(window(source, *(starts[axis] for axis in axes)), op.sizes, axes)
 
 
+def _is_read(window: Value, x: Value, starts: Values) -> bool:
+    return isinstance(window.op, ops.DynamicSlice) and window.operands == (x, *starts)
+
+
 @rules(ops.DynamicUpdateSlice)
 def update_of(op: ops.DynamicUpdateSlice, x: Value, update: Value, *starts: Value) -> Value | None:
     if update.shape == x.shape:
         return update
     if not update.size or (update.splat is not None and x is ops.full(x.type, update.splat)):
         return x
-    if isinstance(update.op, ops.DynamicSlice) and update.operands == (x, *starts):
+    if _is_read(update, x, starts):
         return x
     match x:
         case Value(ops.DynamicUpdateSlice(), [source, earlier, *at]):
             # If something else reads `x`, both updates of `source` stay, and one needs a copy.
-            is_cheap = x.size <= max(_SMALL, 4 * update.size)
+            is_cheap = x.size <= max(_SMALL, 4 * update.size) or _is_read(update, source, starts)
             if earlier.shape == update.shape and tuple(at) == starts and is_cheap:
                 return op(source, update, *starts)
     return None

@@ -21,6 +21,11 @@ def known_quotient(a, u):
     return known.KnownQuotient()(a / b, a, log, one / b)
 
 
+def known_choice(a, b):
+    parts = ops.select(b < a, 0, a), ops.select(b < a, b, 0)
+    return known.KnownChoice()(ops.minimum(a, b), *parts, ops.full(a.type, 1))
+
+
 SAMPLES = [
     *samples([*HOLOMORPHIC, "Cbrt", "Logistic"], positive),
     *samples([*HOLOMORPHIC, "Acosh", "Real", "Imag", "Conj"], complex_, suffix="-complex"),
@@ -43,6 +48,7 @@ SAMPLES = [
     Sample("Bitcast", ops.Bitcast(np.dtype(np.int64)), real(3)),
     Sample("known_exp", lambda t: known.KnownExp()(ops.Exp()(t), t), real(3)),
     Sample("known_log_cosh", lambda u: known.KnownLogCosh()(ops.Log()(ops.Cosh()(u)), u), real(3)),
+    Sample("known_choice", known_choice, real(3), real(3)),
     Sample("known_quotient", known_quotient, real(3), real(3)),
     Sample("ignore", lambda a: ops.IgnoreDerivatives()(a) * a, real(3), smooth=False),
 ]
