@@ -6,6 +6,8 @@ from collections.abc import Iterable
 
 from zymase.ir import Function, Instruction, Value, Values, ops
 
+_MOST_MASKS = 6
+
 
 class Uses:
     """The readers of the values of one function. An op with regions counts as one reader."""
@@ -50,12 +52,20 @@ def used_parameters(*regions: Function) -> list[bool]:
     return [any(column) for column in zip(*flags, strict=True)]
 
 
-def selecting_masks(function: Function) -> dict[Value, Value]:
-    """For the values that are used only where one mask selects them: that mask."""
-    masks: dict[Value, Value | None] = dict.fromkeys(function.results)
+def selecting_masks(function: Function) -> dict[Value, Values]:
+    """For each value, the masks outside which nothing uses it."""
+    masks: dict[Value, Values] = dict.fromkeys(function.results, ())
     for op, operands, results, _ in reversed(function.instructions):
-        inherited = masks.get(results[0]) if isinstance(op, ops.Elementwise) else None
+        inherited = masks.get(results[0], ()) if isinstance(op, ops.Elementwise) else ()
         for n, x in enumerate(operands):
-            mask = operands[0] if isinstance(op, ops.Select) and n == 1 else inherited
-            masks[x] = mask if masks.get(x, mask) is mask else None
-    return {x: mask for x, mask in masks.items() if mask is not None}
+            found = inherited
+            if isinstance(op, ops.Select) and n == 1:
+                found = [*_conjuncts(operands[0]), *inherited][:_MOST_MASKS]
+            elif isinstance(op, ops.And) and n == 0 and x.dtype == bool:
+                found = [*_conjuncts(operands[1]), *inherited][:_MOST_MASKS]
+            masks[x] = [each for each in masks[x] if each in found] if x in masks else found
+    return masks
+
+
+def _conjuncts(mask: Value) -> Values:
+    return [mask, *mask.operands] if isinstance(mask.op, ops.And) else [mask]

@@ -67,7 +67,7 @@ class Iota(SingleOp):
 
 
 class Blank(SingleOp):
-    """Room for a tape. Its elements are written before they count, so they may be left unset."""
+    """Room for a tape, or for dead lanes. What is not written does not count, and may be unset."""
 
     name = "zymase.blank"
     differentiable = False

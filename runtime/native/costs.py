@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -15,6 +16,9 @@ _RUN_OF_OPS = 8
 _DISPATCH = 200
 """The cycles that XLA takes to start an op."""
 
+_START, _CALL, _COPY = 40_000, 60_000, 0.4
+"""The cycles to start an XLA program, to call NumPy from a kernel, and to copy a byte."""
+_MANY_TRIPS = 100
 _XLA_IS_QUICKER = (
     fourier.FFT,
     factorizations.QR,
@@ -55,10 +59,28 @@ def stays_with_xla(instruction: Instruction) -> bool:
 
 
 def is_one_kernel(function: Function, if_possible: bool = False) -> bool:
+    """It is unless its calls to Python would cost more than XLA's start and aligned copies."""
     types = [*function.parameter_types, *function.result_types]
-    return all(map(is_supported, types)) and not _anywhere(
-        function, _is_unsupported if if_possible else stays_with_xla
-    )
+    if not all(map(is_supported, types)) or _anywhere(function, _is_unsupported):
+        return False
+    copies = _COPY * sum(x.nbytes for x in types)
+    return if_possible or _lost_in_python(function) <= _START + copies
+
+
+def _lost_in_python(function: Function) -> float:
+    """The cycles that a kernel would take more than XLA, for the ops that XLA is quicker at."""
+    total = 0.0
+    for op, operands, _, _ in filter(stays_with_xla, function.instructions):
+        if op.regions:
+            trips = getattr(op, "bound", None) or (_MANY_TRIPS if isinstance(op, ops.Loop) else 1)
+            total += trips * sum(map(_lost_in_python, op.regions))
+        elif isinstance(op, fourier.FFT):
+            total += _CALL + 4 * operands[0].size
+        elif isinstance(op, ops.Elementwise):
+            total += _CALL * (1 + operands[0].size)
+        else:
+            total += _CALL * (1 + math.prod(operands[0].shape[:-2]))
+    return total
 
 
 def is_worth_a_kernel(instructions: Sequence[Instruction]) -> bool:

@@ -13,6 +13,8 @@ from zymase.ir.builder import replay_nested
 from zymase.ir.ops import determinant, factorizations, foreign_rule, matrices, sorting, spectra
 from zymase.ir.ops.convolution import Convolution, Sweep
 from zymase.ir.ops.extrema import as_first_extremum
+from zymase.ir.passes.dead_code import remove_dead_code
+from zymase.runtime.native.positions import Positions, as_positions
 
 _SMALL_MATRIX = 48
 """Larger matrices go to LAPACK."""
@@ -31,7 +33,8 @@ def expand(function: Function) -> Function:
     def visit(instruction: Instruction, operands: list[Value]) -> Values | None:
         return _emit(instruction.op, *operands) if isinstance(instruction.op, kinds) else None
 
-    return replay_nested(function, lambda region: any(map(region.contains, kinds)), visit)
+    new = replay_nested(function, lambda region: any(map(region.contains, kinds)), visit)
+    return remove_dead_code(new) if new.contains(Positions) else new
 
 
 def _emit(op: Op, *operands: Value) -> Values:
@@ -86,6 +89,11 @@ def _select(op: ops.Select, *operands: Value) -> Values | None:
         return None
     beats, a, b = choice
     return [op(beats(b, a), b, a)]
+
+
+@_expand.register
+def _scatter(op: ops.ScatterSet, *operands: Value) -> Values | None:
+    return None if op.batch_axes else as_positions(*operands)
 
 
 @_expand.register

@@ -305,6 +305,13 @@ def non_negative(x: Expr) -> Expr:
     return truth(low >= 0) if low >= 0 or high < 0 else node(NonNegative(), (x,), BOOL)
 
 
+def is_cut(test: Expr) -> bool:
+    """Whether this compares a position with a limit that is known only at run time."""
+    if isinstance(test.op, ops.And):
+        return any(map(is_cut, test.args))
+    return type(test.op) is NonNegative and any(not x.axes for x in test.args[0].args)
+
+
 def clamp(x: Expr, low: int, high: int) -> Expr:
     return apply(ops.Minimum(), apply(ops.Maximum(), x, constant(low)), constant(high))
 

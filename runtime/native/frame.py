@@ -13,13 +13,27 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import numpy as np
 
-from zymase.ir import TensorType, Value, Values, compact
+from zymase.ir import TensorType, Value, Values, compact, ops
 from zymase.ir.analysis.integers import Integers
 from zymase.runtime.native import pieces
 from zymase.runtime.native.code import data_address
-from zymase.runtime.native.expressions import Expr, Known, Load, all_of, length_of, load
+from zymase.runtime.native.elements import compute
+from zymase.runtime.native.expressions import (
+    Element,
+    Expr,
+    Known,
+    Load,
+    Unset,
+    all_of,
+    convert,
+    is_cut,
+    length_of,
+    load,
+    node,
+    select,
+)
 from zymase.runtime.native.loops import run_nest
-from zymase.runtime.native.memory import Buffer
+from zymase.runtime.native.memory import SMALL, Buffer
 from zymase.runtime.native.nests import (
     Nest,
     Store,
@@ -36,6 +50,7 @@ from zymase.runtime.native.tensors import (
     Tensor,
     View,
     as_view,
+    axes_of,
     filled,
     from_elements,
     in_memory,
@@ -51,6 +66,7 @@ LIGHT = 4
 _MOST_NODES = 300
 """A larger expression is written to memory, which bounds the size of a loop's body."""
 _MOST_OUTPUTS = 12
+_MASK_DEPTH = 6
 _SPILLED_SHARE = 4
 """To write in place, what is in the way is copied if it is this many times smaller."""
 
@@ -62,9 +78,11 @@ class Frame:
         self.owned = set(owned)
         self.dying: Collection[Value] = ()
         """The operands of the current instruction that nothing reads after it."""
-        self.masks: Mapping[Value, Value] = {}
-        """For some arrays, a mask outside which nothing uses them."""
+        self.masks: Mapping[Value, Values] = {}
+        """For each array, the masks outside which nothing uses it."""
         self._tensors: dict[Value, Tensor] = {}
+        self._tests: dict[Value, Tensor] = {}
+        """The masks that read no memory, and so can be had after their last use."""
         self._readers: defaultdict[Buffer, dict[Value, None]] = defaultdict(dict)
         self._heavy: defaultdict[object, dict[Value, None]] = defaultdict(dict)
         """By shape, the arrays that are not worth computing twice."""
@@ -93,11 +111,42 @@ class Frame:
     def scalar(self, x: Value) -> Expr:
         return self[x].parts[0]
 
+    def wanted(self, y: Value) -> Tensor:
+        """Where the elements of `y` are used, as far as masks say that can be had by now."""
+        known = (found for x in self.masks.get(y, ()) if (found := self._early(x, _MASK_DEPTH)))
+        return Tensor(y.shape, (all_of(x.parts[0] for x in known),))
+
+    def _early(self, x: Value, depth: int) -> Tensor | None:
+        if x in self._tests:
+            return self._tests[x]
+        if x in self:
+            return None if self[x].buffers else self[x]
+        if not depth or not isinstance(x.op, ops.Elementwise | ops.Iota | ops.BroadcastInDim):
+            return None
+        given = [found for each in x.operands if (found := self._early(each, depth - 1))]
+        if len(given) < len(x.operands) or x.type.inexact:
+            return None
+        axes = axes_of(x.shape)
+        if isinstance(x.op, ops.BroadcastInDim):
+            return Tensor(x.shape, given[0].at([axes[n] for n in x.op.axes]))
+        if isinstance(x.op, ops.Iota):
+            return Tensor(x.shape, (convert(axes[x.op.axis], x.dtype),))
+        return Tensor(x.shape, compute(x.op, *(each.parts for each in given)))
+
+    def _to_store(self, x: Value) -> Element:
+        """The elements of `x`, left unset outside the run-time slice in which they are used."""
+        parts = self[x].parts
+        if x.type.nbytes <= SMALL or not is_cut(wanted := self.wanted(x).parts[0]):
+            return parts
+        return tuple(select(wanted, y, node(Unset(), (), y.dtype)) for y in parts)
+
     # Lives
 
     def bind(self, x: Value, tensor: Tensor) -> None:
         self.drop(x)
         self._tensors[x] = tensor
+        if x.dtype == bool and not tensor.buffers:
+            self._tests[x] = tensor
         for buffer in tensor.buffers:
             self._readers[buffer][x] = None
         if tensor.cost > LIGHT:
@@ -229,7 +278,7 @@ class Frame:
             buffers[x] = (
                 buffer if buffer and not nest.stores else self.new(x.type.nbytes, preferred.get(x))
             )
-            stores += map(writing, itertools.repeat(buffers[x]), indices(x.type), self[x].parts)
+            stores += map(writing, itertools.repeat(buffers[x]), indices(x.type), self._to_store(x))
         run_nest(self.unit, nest._replace(stores=self._without_clashes(stores, nest.serial)))
         for x, buffer in buffers.items():
             self.bind(x, in_memory(buffer, x.type))

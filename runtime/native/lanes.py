@@ -43,6 +43,7 @@ from zymase.runtime.native.instructions import (
 )
 from zymase.runtime.native.memory import Buffer, Memory
 from zymase.runtime.native.rewriting import walk
+from zymase.runtime.native.skipping import skippable
 from zymase.runtime.native.ufuncs import loop_address
 
 WIDEST_SHUFFLE = 4
@@ -91,9 +92,37 @@ class Lanes:
         return self._value(x, 1)
 
     def all(self, roots: Sequence[Expr]) -> list[Register]:
-        for x in walk(roots, lambda x: type(x.op) not in (Load, Sum)):  # Spares Python's stack.
-            self._value(x, self.width if self.along in x.axes else 1)
+        nodes = self._due(roots)
+        groups = skippable(nodes, roots) if self.width > 1 else {}
+        tests = {x: test for test, work in groups.items() for x in work}
+        for x in nodes:
+            if x not in tests:
+                for test in dict.fromkeys(tests[y] for y in x.args if y in tests):
+                    if work := groups.pop(test, None):
+                        self._if_any(test, [y for y, is_arm in work.items() if is_arm])
+                self._value(x, self.width if self.along in x.axes else 1)
         return [self._value(x, self.width) for x in roots]
+
+    def _due(self, roots: Sequence[Expr]) -> list[Expr]:
+        """Emitting these in order spares Python's stack."""
+        return walk(roots, lambda x: type(x.op) not in (Load, Sum))
+
+    def _if_any(self, test: Expr, values: Sequence[Expr]) -> None:
+        """Compute values that are used only where `test` holds, if it does in some lane."""
+        code, width, inner = self.code, self.width, copy.copy(self)
+        slots = [code.variable(literal(0, x.dtype, width)) for x in values]
+        with code.when(self._any(self._value(test, width))):
+            inner._done = dict(self._done)
+            for x in self._due(values):
+                inner._value(x, width if self.along in x.axes else 1)
+            for x, slot in zip(values, slots, strict=True):
+                code.store(inner._value(x, width), slot)
+        for x, slot in zip(values, slots, strict=True):
+            self._done[x, width] = code.load(type_of(x.dtype, width), slot)
+
+    def _any(self, flags: Register) -> Register:
+        flags = self.code.binary("and", flags, self.mask or flags)
+        return self.code.intrinsic("i1", f"vector.reduce.or.v{self.width}i1", flags)
 
     def _value(self, x: Expr, width: int) -> Register:
         if type(x.op) is Constant:
@@ -296,9 +325,7 @@ class Lanes:
         room, count = max(sizes) * width, len(parts) // len(takes)
         if (key := (op.ufunc, x.args, width)) not in self._done:
             block = self._done[key] = code.room(f"[{room * len(sizes)} x i8]", 64)
-            if width > 1:
-                condition = code.binary("and", condition, self.mask or condition)
-                condition = code.intrinsic("i1", f"vector.reduce.or.v{width}i1", condition)
+            condition = self._any(condition) if width > 1 else condition
             with code.when(condition, likely=bool(x.args[0].value)):
                 for n in range(len(takes)):
                     own = parts[n * count : (n + 1) * count]

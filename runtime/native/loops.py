@@ -44,6 +44,7 @@ from zymase.runtime.native.nests import (
     rewritten,
     roots,
     simplified,
+    split,
     writing,
 )
 from zymase.runtime.native.rewriting import assuming, substitute, walk
@@ -64,7 +65,8 @@ _UNROLLED_STEPS = 8
 def run_nest(unit: Unit, nest: Nest) -> None:
     unit.note_loads(walk(roots(nest.stores)))
     unit.draft.accesses += [Access(x.buffer, x.at) for x in nest.stores]
-    _run(unit, nest)
+    for part in split(nest):
+        _run(unit, part)
 
 
 def _run(unit: Unit, nest: Nest) -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import itertools
 import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
@@ -19,6 +18,7 @@ from zymase.runtime.native.expressions import (
     affine,
     apply,
     constant,
+    is_cut,
     is_neutral,
     length_of,
     load,
@@ -32,6 +32,8 @@ from zymase.runtime.native.tensors import FEW, SEVERAL
 
 _MOST_UNROLLED_NODES = 800
 _MOST_CONDITIONS = 16
+_WORTH_SPLITTING, _HEAVY = 1024, 4
+"""The steps of a nest, and the cost of each."""
 
 
 class Store(NamedTuple):
@@ -150,19 +152,44 @@ def necessary_conditions(stores: Sequence[Store]) -> list[Expr]:
 
     This is what makes a slice of run-time length, which the IR holds as a mask, cost that length.
     """
-    if not all(x.combine or x.guard.value is None or x.buffer in x.value.buffers for x in stores):
+    if not all(
+        x.combine or x.guard.value is None or x.buffer in x.value.buffers or _has_gaps(x)
+        for x in stores
+    ):
         return []
+    return [test for test in _tests(stores) if not any(x.has_effect for x in _where(stores, ~test))]
+
+
+def split(nest: Nest) -> list[Nest]:
+    """Two nests, if outside some run-time slice all that this one does is to store constants."""
+    if nest.size < _WORTH_SPLITTING or nest.serial:
+        return [nest]
+    for test in (x for x in _tests(nest.stores) if is_cut(x) and x.axes):
+        rest = [x for x in _where(nest.stores, ~test) if x.has_effect]
+        if rest and all(x.value.value is not None and not x.combine for x in rest):
+            if sum(x.value.cost for x in nest.stores) >= _HEAVY:
+                inside = [x if x.combine else x._replace(guard=x.guard & test) for x in nest.stores]
+                outside = [x._replace(guard=x.guard & ~test) for x in rest]
+                return [nest._replace(stores=inside), Nest(outside, [*nest.kept, *nest.reduced])]
+    return [nest]
+
+
+def _has_gaps(store: Store) -> bool:
+    return any(type(x.op) is Unset for x in walk([store.value], lambda x: x.op == ops.Select()))
+
+
+def _where(stores: Sequence[Store], test: Expr) -> list[Store]:
+    return rewritten(stores, lambda xs: assuming(xs, [test]))
+
+
+def _tests(stores: Sequence[Store]) -> list[Expr]:
     tests: dict[Expr, None] = {}
     for x in reversed(walk(roots(stores), lambda x: x.axes and type(x.op) is not Load)):
         if type(x.op) is NonNegative and x.axes:
             tests |= dict.fromkeys([x, ~x])
         elif x.dtype == BOOL and not x.axes and x.value is None:
             tests[x] = None
-    return [
-        test
-        for test in itertools.islice(tests, 2 * _MOST_CONDITIONS)
-        if not any(x.has_effect for x in rewritten(stores, lambda xs: assuming(xs, [~test])))  # noqa: B023
-    ]
+    return [*tests][: 2 * _MOST_CONDITIONS]
 
 
 def _moving(index: Expr) -> dict[Expr, int]:

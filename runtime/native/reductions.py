@@ -39,26 +39,6 @@ from zymase.runtime.native.tensors import (
 )
 
 
-def _wanted(frame: Frame, y: Value) -> Tensor | None:
-    """Where the elements of `y` are used, if a mask says so that can be had by now."""
-
-    def early(x: Value, depth: int) -> Tensor | None:
-        if x in frame:
-            return None if frame[x].buffers else frame[x]
-        if not depth or not isinstance(x.op, ops.Elementwise | ops.Iota | ops.BroadcastInDim):
-            return None
-        given = [found for each in x.operands if (found := early(each, depth - 1))]
-        if len(given) < len(x.operands) or x.type.inexact:
-            return None
-        if isinstance(x.op, ops.BroadcastInDim):
-            return Tensor(x.shape, given[0].at(mapped(x.op, x.operands, x, axes_of(x.shape))))
-        if isinstance(x.op, ops.Iota):
-            return lower(x.op, frame, (), ())[0]
-        return Tensor(x.shape, compute(x.op, *(each.parts for each in given)))
-
-    return early(frame.masks[y], 6) if y in frame.masks else None
-
-
 def _reduction(
     frame: Frame,
     y: TensorType,
@@ -104,7 +84,7 @@ def _reduce(op: ops.Reduce, frame: Frame, operands: Values, results: Values) -> 
         return host.call(op, frame, operands, results)
     terms = source_for(frame, x, y) if x.size <= FEW * y.size else frame[x]
     combine = ops.LooseAdd() if isinstance(op, ops.ReduceSum) else op.combiner
-    return [_reduction(frame, y.type, terms, op.axes, combine, None, _wanted(frame, y))]
+    return [_reduction(frame, y.type, terms, op.axes, combine, None, frame.wanted(y))]
 
 
 @lower.register
@@ -137,7 +117,7 @@ def _dot(op: ops.DotGeneral, frame: Frame, operands: Values, results: Values) ->
     terms = Tensor(shape, compute(ops.Multiply(), *factors))
     return [
         _reduction(
-            frame, y.type, terms, range(y.ndim, len(shape)), ops.LooseAdd(), None, _wanted(frame, y)
+            frame, y.type, terms, range(y.ndim, len(shape)), ops.LooseAdd(), None, frame.wanted(y)
         )
     ]
 

@@ -11,6 +11,7 @@ from zymase.runtime.native.expressions import (
     Known,
     Load,
     NonNegative,
+    is_cut,
     length_of,
     own_cost,
     stride_along,
@@ -101,10 +102,7 @@ def schedule(nest: Nest) -> Schedule:
         x.dtype.itemsize for x in nodes if x.axes and (type(x.op) is Load or x.dtype.kind == "f")
     ]
     widest = max([*sizes, *(x.value.dtype.itemsize for x in nest.stores)])
-    is_cut = any(
-        type(x.op) is NonNegative and any(not y.axes for y in x.args[0].args) for x in nodes
-    )
-    lanes = min(vector_bytes() // widest, _MOST_LANES // (1 + is_cut))
+    lanes = min(vector_bytes() // widest, _MOST_LANES // (1 + any(map(is_cut, nodes))))
     choices: list[tuple[Expr | None, int]] = [
         (x, min(lanes, 1 << (length_of(x) - 1).bit_length()))
         for x in [*reversed(nest.reduced), *reversed(nest.kept)]

@@ -56,6 +56,12 @@ def test_an_argument_that_is_only_read_is_not_copied(layout):
     assert_allclose(product(a, x), a @ x, 1e-12, 1e-12)
 
 
+def test_a_small_transform_does_not_make_a_large_argument_be_copied():
+    a, f = LAYOUTS["misaligned"], lambda a, x: np.fft.rfft(a @ x)
+    assert allocated(zy.compile(f), a, BIG[0]) < a.nbytes / 10
+    assert_allclose(zy.compile(f)(a, BIG[0]), f(a, BIG[0]), 1e-12, 1e-10)
+
+
 def test_a_written_argument_is_copied_only_if_the_call_can_fail():
     def scale(a):
         a *= 0.5

@@ -11,6 +11,7 @@ from zymase.ir.constants import index_constant
 from zymase.tracer.state.bounds import affine, declare, excess
 
 ZERO, ONE = index_constant(0), index_constant(1)
+_WORTH_GAPS = 1024
 
 
 def plus(a: Value, b: Value, sign: int = 1) -> Value:
@@ -121,11 +122,13 @@ class Masked:
         counts = ops.CumulativeSum(0)(ops.convert(self.mask, INDEX)) - 1
         return counts if lanes is ops.iota([self.size]) else ops.take(counts, lanes)
 
-    def lanes(self, ranks: Value) -> Value:
+    def lanes(self, ranks: Value, is_open: bool = False) -> Value:
+        """If `is_open`, a rank past the last element may get any number."""
         every = ops.iota([self.size])
         places = ops.reshape(ops.select(self.mask, self.ranks(every), -1), (self.size, 1))
         if ranks is ops.iota([ranks.size]):
-            return ops.ScatterSet()(ops.zeros(ranks.type), every, places)
+            start = ops.Blank(ranks.type)() if is_open else ops.zeros(ranks.type)
+            return ops.ScatterSet()(start, every, places)
         return ops.take(ops.ScatterSet()(ops.zeros(every.type), every, places), ranks)
 
     def mirrored(self) -> Masked:
@@ -170,9 +173,26 @@ def moved(x: Value, axis: int, source: Extent, target: Extent, stretch: bool = F
             shape = (*x.shape[:axis], target.size, *x.shape[axis + 1 :])
             return ops.DynamicSlice(shape)(ops.pad_axis(x, axis, target.size, target.size), *starts)
     ranks = target.ranks(ops.iota([target.size]))
+    if isinstance(source, Run) and isinstance(target, Masked) and not stretch:
+        if 4 * source.size <= target.size and same_lanes(source, whole(source.size)):
+            x, lanes = ops.move_axis(x, axis, 0), target.lanes(ops.iota([source.size]))
+            points = ops.reshape(ops.select(source.live(), lanes, -1), (source.size, 1))
+            empty = ops.zeros(x.type.with_shape((target.size, *x.shape[1:])))
+            return ops.move_axis(ops.ScatterSet()(empty, x, points), 0, axis)
+    if isinstance(source, Masked) and isinstance(target, Run) and not stretch:
+        if target.size >= source.size >= _WORTH_GAPS:
+            x = _with_gaps(ops.move_axis(x, axis, 0), source)
+            return ops.move_axis(
+                _with_gaps(ops.take(x, source.lanes(ranks, True)), target), 0, axis
+            )
     if stretch:
         ranks = ops.select(source.length.eq(1), 0, ranks)
     return ops.move_axis(ops.take(ops.move_axis(x, axis, 0), source.lanes(ranks)), 0, axis)
+
+
+def _with_gaps(x: Value, extent: Extent) -> Value:
+    """`x`, whose dead rows a kernel need not compute or store."""
+    return ops.select(ops.broadcast(extent.live(), x.shape, [0]), x, ops.Blank(x.type)())
 
 
 def live_lanes(extents: Extents, shape: tuple[int, ...]) -> Value:
