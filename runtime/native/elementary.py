@@ -111,6 +111,13 @@ def exp(x: Expr) -> Expr:
     return _fused(q, _power_of_two(half), _power_of_two(half)) * _power_of_two(twice - half)
 
 
+def moderate_exp(x: Expr) -> tuple[Expr, Expr]:
+    """Whether `exp(x)` is far from its limits, and if so its very bits, with less latency."""
+    info, (k, q) = np.finfo(x.dtype), _exponential_parts(x)
+    scale = _power_of_two(k + (info.maxexp - 1))
+    return abs(x) < (-info.minexp - 2) * float(_LN2), _fused(q, scale, scale)
+
+
 def _half_expm1(x: Expr) -> Expr:
     k, q = _exponential_parts(x)
     scale = _power_of_two(k + (np.finfo(x.dtype).maxexp - 2))

@@ -13,7 +13,7 @@ import numpy as np
 from zymase.ir import BOOL, INDEX, DType, ops
 from zymase.runtime.native import llvm, support
 from zymase.runtime.native.code import NULL, Code, Register
-from zymase.runtime.native.elementary import FUNCTIONS
+from zymase.runtime.native.elementary import FUNCTIONS, moderate_exp
 from zymase.runtime.native.expressions import (
     Axis,
     Constant,
@@ -313,6 +313,10 @@ class Lanes:
             lanes = Lanes(code, self._memory).at(along, NULL, width)
             x = node(Known(code.parameters[0].name), (along,), dtype)
             lanes._done[along, width] = NULL
+            if width == 1 and isinstance(op, ops.Exp):
+                holds, quick = moderate_exp(x)
+                with code.when(lanes.all([holds])[0], likely=True):
+                    code.leave(lanes.fresh().first(quick))
             code.do(f"ret {lanes.all([FUNCTIONS[type(op)](x)])[0]}")
             code.define(name, type_of(dtype, width), "inlinehint")
         return Register("ptr", f"@{name}")

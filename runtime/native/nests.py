@@ -32,7 +32,7 @@ from zymase.runtime.native.tensors import FEW, SEVERAL
 
 _MOST_UNROLLED_NODES = 800
 _MOST_CONDITIONS = 16
-_WORTH_SPLITTING, _HEAVY = 1024, 4
+_WORTH_SPLITTING, _HEAVY = 1024, 2
 """The steps of a nest, and the cost of each."""
 
 

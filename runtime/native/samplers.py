@@ -11,14 +11,14 @@ import ctypes
 import functools
 import importlib
 import math
+import re
 import struct
 import sys
-from collections.abc import Callable
 from typing import Any
 
 from zymase.runtime.native import llvm
-from zymase.runtime.native.code import Module, Register, Word
-from zymase.runtime.native.support.writer import Writer, definer
+from zymase.runtime.native.code import Code, Module, Register, Word
+from zymase.runtime.native.support.writer import Definitions, Writer, definer
 from zymase.runtime.process import once
 
 _PCG_MULTIPLIER = 0x2360ED051FC65DA44385DF649FCCF645
@@ -27,7 +27,7 @@ _HAS_HALF, _HALF = 4, 6
 _KEY, _MIDDLE, _HAS_SPARE, _SPARE = 624, 397, 626, 628
 """Of the Mersenne Twister: the position follows the key, and then a normal that is kept."""
 
-_functions: list[Callable[[Module], None]] = []
+_functions: Definitions = {}
 _defined = definer(_functions, "")
 
 
@@ -270,8 +270,8 @@ def _exported(name: str) -> int:
 @once
 def _library() -> llvm.MachineCode:
     module = Module()
-    for define in _functions:
-        define(module)
+    for define in _functions.values():
+        define(module, True)
     return llvm.MachineCode(module)
 
 
@@ -285,3 +285,14 @@ def can_sample(bits: str) -> bool:
 
 def address(name: str) -> int:
     return _exported(name) if name.startswith("random_") else _library().address(name)
+
+
+def function(code: Code, name: str) -> Register:
+    """A sampler to call. One of ours is put in the module, where LLVM can inline it."""
+    if name not in _functions:
+        return code.link(address, name)
+    if name not in code.module.definitions:
+        _functions[name](code.module, False)
+        for callee in re.findall(r"call \w+ @(\w+)\(", code.module.definitions[name]):
+            function(code, callee)
+    return Register("ptr", f"@{name}")

@@ -177,3 +177,12 @@ def test_a_bad_parameter_raises_and_draws_nothing():
     r = np.random.default_rng(0)
     raises_at(ValueError, "r.beta", zy.compile(lambda a: r.normal() + r.beta(a, 1)), np.float64(-1))
     assert r.random() == np.random.default_rng(0).random()
+
+
+@pytest.mark.parametrize("method", ["standard_normal", "standard_exponential"])
+def test_a_long_stream_of_a_ziggurat_is_numpys(method):
+    """Long enough to meet every layer, the wedges and the tail."""
+    f = lambda rng: getattr(rng, method)(500_000)
+    ours, theirs = np.random.default_rng(5), np.random.default_rng(5)
+    assert zy.compile(f)(ours).tobytes() == f(theirs).tobytes()
+    assert ours.bit_generator.state == theirs.bit_generator.state

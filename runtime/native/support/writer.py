@@ -8,6 +8,7 @@ import functools
 import os
 from collections.abc import Callable, Iterator
 from enum import IntEnum
+from typing import TypeAlias
 
 from zymase.runtime.native import llvm
 from zymase.runtime.native.code import Code, Module, Register, Word
@@ -123,23 +124,25 @@ class Writer(Code):
         self.c("i32", "fesetenv", theirs)
 
 
-_functions: list[Callable[[Module], None]] = []
+Definitions: TypeAlias = dict[str, Callable[[Module, bool], None]]
+"""By name, what adds each function to a module, as a public one or not."""
+_functions: Definitions = {}
 
 
 def definer(
-    functions: list[Callable[[Module], None]], attributes: str
+    functions: Definitions, attributes: str
 ) -> Callable[[str], Callable[[Callable[..., Register | None]], None]]:
     """Makes a decorator for what writes a function, given its result's and parameters' types."""
 
     def decorate(signature: str, write: Callable[..., Register | None]) -> None:
-        returns, *takes = signature.split()
+        name, (returns, *takes) = write.__name__.removeprefix("_"), signature.split()
 
-        def define(module: Module) -> None:
+        def define(module: Module, public: bool) -> None:
             code = Writer(module, takes)
             code.do(f"ret {write(code, *code.parameters) or 'void'}")
-            code.define(write.__name__.removeprefix("_"), returns, attributes, public=True)
+            code.define(name, returns, attributes, public)
 
-        functions.append(define)
+        functions[name] = define
 
     return lambda signature: functools.partial(decorate, signature)
 
@@ -153,8 +156,8 @@ def module() -> Module:
         f"@team = global [{Team.NEXT + 64 * LINE} x i64] zeroinitializer, align 128"
     )
     module.definitions["floats"] = f"@floats = global {_FLOAT_STATE} zeroinitializer"
-    for define in _functions:
-        define(module)
+    for define in _functions.values():
+        define(module, True)
     return module
 
 
