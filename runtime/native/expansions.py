@@ -13,6 +13,7 @@ from zymase.ir.builder import replay_nested
 from zymase.ir.ops import determinant, factorizations, foreign_rule, matrices, sorting, spectra
 from zymase.ir.ops.convolution import Convolution, Sweep
 from zymase.ir.ops.extrema import as_first_extremum
+from zymase.ir.ops.solve import LinearSolve
 from zymase.ir.passes.dead_code import remove_dead_code
 from zymase.runtime.native.positions import Positions, as_positions
 
@@ -35,6 +36,15 @@ def expand(function: Function) -> Function:
 
     new = replay_nested(function, lambda region: any(map(region.contains, kinds)), visit)
     return remove_dead_code(new) if new.contains(Positions) else new
+
+
+def is_small_algebra(op: Op, operands: Values) -> bool:
+    """Whether this op works on a stack of matrices, each of which is small enough to do in line."""
+    kinds = ops.LU | LinearSolve | factorizations.Cholesky | factorizations.LUFactors
+    if not isinstance(op, kinds | determinant.Det | determinant.SignedLogDet):
+        return False
+    n = operands[0].shape[-1]
+    return n <= _SMALL_MATRIX and n * n * max(operands[-1].shape[-2:]) <= _SMALL_SOLVE
 
 
 def _emit(op: Op, *operands: Value) -> Values:

@@ -27,6 +27,8 @@ from zymase.runtime.native.unit import Access
 _BLAS_WORK = 1 << 21
 _BLAS_SIDE = 12
 """BLAS gets a product of this many multiplications, if each of its three sizes is this large."""
+_NARROW, _CACHED = 128, 1 << 16
+"""Unless two sizes are within the first, and the elements that it reads often within the second."""
 _CALL_WORK = 20_000
 _LOWEST = 4096
 _MEMORY: Any = (ctypes.c_char * (1 << 60)).from_address(_LOWEST)
@@ -42,13 +44,21 @@ def product_sizes(op: ops.DotGeneral, a: Value, b: Value) -> tuple[int, int, int
     return rows, terms, columns
 
 
+def is_narrow_product(op: Op, operands: Values) -> bool:
+    """Whether a kernel multiplies a block of it sooner than BLAS, which would first pack it."""
+    if not isinstance(op, ops.DotGeneral) or operands[0].dtype.kind != "f":
+        return False
+    return sorted(product_sizes(op, *operands))[1] <= _NARROW
+
+
 def takes(op: Op, operands: Values) -> bool:
     """Whether Python runs this one of a family of ops that kernels otherwise do themselves."""
     if isinstance(op, ops.DotGeneral):
-        sizes = product_sizes(op, *operands)
-        return (
-            operands[0].type.inexact and min(sizes) >= _BLAS_SIDE and math.prod(sizes) >= _BLAS_WORK
-        )
+        rows, terms, columns = sizes = product_sizes(op, *operands)
+        is_cached = max(terms, columns) <= _NARROW or math.prod(sorted(sizes)[1:]) <= _CACHED
+        if not operands[0].type.inexact or (is_narrow_product(op, operands) and is_cached):
+            return False
+        return min(sizes) >= _BLAS_SIDE and rows * terms * columns >= _BLAS_WORK
     if isinstance(op, ops.ReduceProd):
         return operands[0].dtype.kind == "c"
     if isinstance(op, Ufunc):

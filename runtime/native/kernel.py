@@ -16,8 +16,10 @@ from zymase.ir import Array, Function, Shape, TensorType, real_dtype
 from zymase.runtime.devices import wholly_on
 from zymase.runtime.jitted import Compiled
 from zymase.runtime.native import llvm, support
+from zymase.runtime.native.batches import in_cached_blocks
 from zymase.runtime.native.expansions import expand
 from zymase.runtime.native.expressions import fresh_graph
+from zymase.runtime.native.factors import with_rows_in_order
 from zymase.runtime.native.memory import ALIGNMENT
 from zymase.runtime.native.regions import define
 from zymase.runtime.native.support.writer import ANY, FUEL, MISFIT, SHORT_HANDED, Header
@@ -79,7 +81,7 @@ class Kernel:
 
         def written(function: Function) -> Unit:
             with fresh_graph():
-                ready = expand(share_tapes(function))
+                ready = expand(in_cached_blocks(with_rows_in_order(share_tapes(function))))
                 return define(Draft(), ready, "kernel", steps, in_place, public=True)
 
         unit = written(function)

@@ -104,7 +104,7 @@ def _prepare_factor(frame: Frame, x: Value, uses: int) -> None:
 @lower.register
 def _dot(op: ops.DotGeneral, frame: Frame, operands: Values, results: Values) -> Tensors:
     (a, b), (y,) = operands, results
-    if host.takes(op, operands):
+    if host.takes(op, operands) and frame.unit.may_share:
         return host.call(op, frame, operands, results)
     shape = (*y.shape, *(a.shape[n] for n in op.contracting[0]))
     if not (size := math.prod(shape)):

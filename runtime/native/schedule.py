@@ -152,8 +152,10 @@ def add_accumulators(plan: Schedule, nest: Nest) -> None:
     bounded = {x for loop in plan.loops for each in loop.conditions for x in each.axes}
     rows = [x for x in plan.kept if x.width == 1 and x.axis not in bounded | nest.serial]
     if rows and sums * _JAM <= _ACCUMULATORS and length_of(rows[-1].axis) >= _JAM:
-        rows[-1].copies = rows[-1].step = _JAM
-        sums *= _JAM
+        is_narrow = all(length_of(x.axis) < 2 * x.width for x in plan.loops if x.width > 1)
+        has_room = 2 * sums * _JAM <= _ACCUMULATORS and length_of(rows[-1].axis) >= 2 * _JAM
+        rows[-1].copies = rows[-1].step = _JAM << (is_narrow and has_room)
+        sums *= rows[-1].copies
     for loop in plan.loops:
         if loop.width > 1 and loop.axis not in nest.serial:
             most = min(4 * loop.width, _ACCUMULATORS // sums * loop.width, length_of(loop.axis))

@@ -75,7 +75,7 @@ class Unit:
         """A guess at how often that region runs."""
         self.unpolled = 0.0
         """A bound on its work since the last look for Ctrl-C."""
-        self._may_share = outer is None
+        self.may_share = outer is None
         with code.at_start():
             self._kept_fuel = code.at(self.context, Context.FUEL)
             self._fuel = code.variable(code.load("i64", self._kept_fuel))
@@ -162,7 +162,7 @@ class Unit:
     # Threads
 
     def should_share(self, work: float) -> bool:
-        return self._may_share and work >= WORTH_A_JOB and work * self.repeats >= WORTH_WAKING
+        return self.may_share and work >= WORTH_A_JOB and work * self.repeats >= WORTH_WAKING
 
     @contextlib.contextmanager
     def shared(self, chunks: Word) -> Iterator[tuple[Unit, Register]]:
