@@ -69,7 +69,7 @@ def loosen(function: Function) -> Function:
 
 
 @contextlib.contextmanager
-def _collector_paused() -> Iterator[None]:
+def collector_paused() -> Iterator[None]:
     """Passes make many objects and few cycles. On a large program, the search takes a third."""
     was_enabled = gc.isenabled()
     gc.disable()
@@ -85,7 +85,7 @@ class Pipeline:
     passes: tuple[Pass, ...]
 
     def __call__(self, function: Function) -> Function:
-        with _collector_paused():
+        with collector_paused():
             for each in self.passes:
                 function = checked(each(function))
         return function

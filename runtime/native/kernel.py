@@ -13,6 +13,7 @@ import jax
 import numpy as np
 
 from zymase.ir import Array, Function, Shape, TensorType, real_dtype
+from zymase.ir.pipeline import collector_paused
 from zymase.runtime.devices import wholly_on
 from zymase.runtime.jitted import Compiled
 from zymase.runtime.native import llvm, support
@@ -80,7 +81,7 @@ class Kernel:
         ]
 
         def written(function: Function) -> Unit:
-            with fresh_graph():
+            with fresh_graph(), collector_paused():
                 ready = expand(in_cached_blocks(with_rows_in_order(share_tapes(function))))
                 return define(Draft(), ready, "kernel", steps, in_place, public=True)
 

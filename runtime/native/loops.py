@@ -49,6 +49,7 @@ from zymase.runtime.native.nests import (
 )
 from zymase.runtime.native.rewriting import assuming, substitute, walk
 from zymase.runtime.native.schedule import Loop, Schedule, add_accumulators, schedule
+from zymase.runtime.native.subroutines import run_as_call
 from zymase.runtime.native.support.writer import FUEL, THREADS
 from zymase.runtime.native.tensors import indices
 from zymase.runtime.native.unit import WORTH_A_JOB, Access, Unit
@@ -66,7 +67,8 @@ def run_nest(unit: Unit, nest: Nest) -> None:
     unit.note_loads(walk(roots(nest.stores)))
     unit.draft.accesses += [Access(x.buffer, x.at) for x in nest.stores]
     for part in split(nest):
-        _run(unit, part)
+        if not run_as_call(unit, part, _run):
+            _run(unit, part)
 
 
 def _run(unit: Unit, nest: Nest) -> None:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from zymase.ir import Function, ops
+from zymase.ir import ops
 from zymase.ir.passes.status import Failures
 from zymase.runtime.native import pieces, support
 from zymase.runtime.native.code import Code, Module, Register, Word
@@ -51,7 +51,8 @@ class Draft:
     shares: bool = False
     """Whether it has work for several threads."""
     accesses: list[Access] = field(default_factory=list)
-    callees: dict[Function, tuple[str, Unit]] = field(default_factory=dict)
+    callees: dict[object, tuple[str, Unit]] = field(default_factory=dict)
+    """The functions that have been written, by what they do, with their names."""
 
 
 class Unit:
