@@ -120,7 +120,16 @@ class Expander:
     ) -> Function:
         if (key := (op, has_room)) not in self._generated:
             body = self._narrow(op, has_room) if op.width == 1 else self._wide(op)
-            self._generated[key] = self._post_passes(build(body, types, f"d_{op.callee.name}"))
+            function = build(body, types, f"d_{op.callee.name}")
+            if (
+                self._structured
+                and self._order > 2
+                and op.width == 1
+                and isinstance(op, ops.ForwardDiff)
+            ):
+                # An activation then has one factor for each order, which all directions share.
+                function = factor_out(function, [slot.is_shadow for slot in op.operand_slots])
+            self._generated[key] = self._post_passes(function)
         return self._generated[key]
 
     def _wide(self, op: ops.Derivative) -> ops.Body:
