@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from zymase.ir import Flags, Function, Instruction, Value, Values, ops
 from zymase.ir.autodiff.differentiate import Expander, Pass, differentiate
+from zymase.ir.autodiff.plan.contractions import contract_derivatives
 from zymase.ir.autodiff.plan.hoist_derivatives import hoist_derivatives
 from zymase.ir.autodiff.plan.mapped_reads import sink_mapped_reads
 from zymase.ir.autodiff.plan.merge_derivatives import merge_derivatives
@@ -114,6 +115,7 @@ _PLANNED = Pipeline(
         simplify,
         compute_needed_parts,
         choose_modes,
+        contract_derivatives,
         simplify,
     )
 )

@@ -55,6 +55,8 @@ class Derivative(EnzymeOp):
     ret_activity: tuple[Activity, ...]
     width: int = 1
     strong_zero: bool = False
+    any_mode: bool = False
+    """The user named no mode, so the passes may choose the other one."""
 
     @property
     def operand_slots(self) -> list[Slot]:
@@ -148,8 +150,6 @@ class AutoDiff(Derivative):
     name = "enzyme.autodiff"
     valid_arguments = frozenset({Activity.ACTIVE, Activity.CONST, Activity.CONST_NO_NEED})
     valid_returns = frozenset(Activity)
-    any_mode: bool = False
-    """The user named no mode, so the passes may choose forward mode instead."""
 
     @property
     def operand_slots(self) -> list[Slot]:

@@ -63,6 +63,24 @@ class KnownLogCosh(Known):
         return ops.Tanh()(u) if index else None
 
 
+class KnownTanhSlope(Known):
+    """`(y, u, tanh(u))` for `y = 1 - tanh(u) ** 2`."""
+
+    name = "zymase.known_tanh_slope"
+
+    def partial(self, index: int, y: Value, *operands: Value) -> Operand | None:
+        return y * (operands[2] * -2) if index == 1 else None
+
+
+def tanh_slope(u: Value, tanh: Value) -> Value:
+    """Far out, `1 - tanh ** 2` would lose every digit."""
+    size, t = (ops.IgnoreDerivatives()(x) for x in (ops.Abs()(u), tanh))
+    e = ops.Exp()(size * -2)
+    far = e * (4 + e * (e * 12 - 8))
+    is_far = size > (5 if u.dtype.itemsize == 8 else 2.5)
+    return KnownTanhSlope()(ops.select(is_far, far, 1 - t * t), u, tanh)
+
+
 class KnownQuotient(Known):
     """`(y, a, log(b), 1 / b)` for `y = a / b`."""
 

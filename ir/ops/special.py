@@ -94,8 +94,8 @@ class _IncompleteGamma(Binary):
     def partial(self, index: int, y: Value, a: Value, x: Value) -> Operand:
         self.require(index, "there is no derivative in the shape parameter `a`, only in `x`")
         density = ops.Exp()((a - 1) * ops.Log()(x) - x - Lgamma()(a))
-        at_zero = ops.Power()(x, a - 1) * ops.Exp()(-x - Lgamma()(a))
-        return self.sign * ops.select(x.eq(0), at_zero, density)
+        near_zero = ops.Power()(x, a - 1) * ops.Exp()(-x - Lgamma()(a))
+        return self.sign * ops.select((x >= 0) & (x < 0.01), near_zero, density)
 
 
 class Igamma(_IncompleteGamma):

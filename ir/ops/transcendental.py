@@ -8,6 +8,7 @@ import numpy as np
 
 from zymase.ir import Array, Operand, Value, ops
 from zymase.ir.ops.families import Binary, Unary
+from zymase.ir.ops.known import tanh_slope
 
 
 class Sqrt(Unary):
@@ -115,7 +116,7 @@ class Tanh(Unary):
     numpy = np.tanh
 
     def derivative(self, x: Value, y: Value) -> Operand:
-        return 1 - y * y
+        return 1 - y * y if x.dtype.kind == "c" else tanh_slope(x, y)
 
 
 class Asin(Unary):

@@ -8,6 +8,7 @@ import re
 
 from zymase.ir import ZymaseError, pipeline
 from zymase.ir.autodiff.differentiate import Pass
+from zymase.ir.autodiff.plan.contractions import contract_derivatives
 from zymase.ir.autodiff.plan.hoist_derivatives import hoist_derivatives
 from zymase.ir.autodiff.plan.mapped_reads import sink_mapped_reads
 from zymase.ir.autodiff.plan.merge_derivatives import merge_derivatives
@@ -35,6 +36,10 @@ PASSES: dict[str, tuple[Pass, str]] = {
     ),
     "hoist-derivatives": (hoist_derivatives, "make the derivative ops of a loop's trips one op"),
     "sink-mapped-reads": (sink_mapped_reads, "move slices and sums of a mapped derivative into it"),
+    "contract-derivatives": (
+        contract_derivatives,
+        "take products with a derivative without forming it",
+    ),
     "choose-modes": (choose_modes, "use forward mode where one direction gives what is read"),
     "needed-parts": (compute_needed_parts, "compute only the window or diagonal that is read"),
     "merge-derivatives": (merge_derivatives, "join sibling derivative ops into one wider op"),

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from zymase.ir import ops
 from zymase.runtime.native.expressions import Expr, own_cost
 
-_WORTH_A_BRANCH = 40
+_WORTH_A_BRANCH = 25
 
 
 def skippable(nodes: Sequence[Expr], roots: Sequence[Expr]) -> dict[Expr, dict[Expr, bool]]:

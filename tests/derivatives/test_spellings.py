@@ -11,6 +11,7 @@ import pytest
 import zymase as zy
 from support import spellings
 from zymase.ir.analysis.arithmetic import arithmetic
+from zymase.ir.interpret import interpret
 
 LAPLACIANS, EXAMPLE = spellings.laplacians(), spellings.example()
 _SOME = random.Random(0).sample(sorted(LAPLACIANS), 4)
@@ -89,3 +90,87 @@ def test_a_matrix_from_data_costs_little_more_than_a_trace():
     dense = lambda f, x, w: np.trace((np.eye(4) + np.outer(w, x)) @ zy.hessian(f)(x))
     count = arithmetic(zy.code_hlo(spellings.trained(dense), *EXAMPLE).main)
     assert count < 1.2 * measured("laplacian")[0][1]
+
+
+WEIGHTS = [np.random.default_rng(2).normal(size=n) / 6 for n in [(8, 48), (48, 48), (48, 8)]]
+POINT, VECTOR = np.random.default_rng(3).normal(size=(2, 8))
+
+
+def field(x):
+    return np.tanh(np.tanh(x @ WEIGHTS[0]) @ WEIGHTS[1]) @ WEIGHTS[2]
+
+
+def potential(x):
+    return field(x)[0]
+
+
+def along(f, v):
+    return lambda x: zy.jvp(f, (x,), (v,))[1]
+
+
+J, H = zy.jacobian(field), zy.hessian(potential)
+HS, LAPLACIAN = zy.hessian(lambda x: field(x)[:3]), zy.laplacian(potential)
+PRODUCTS = {
+    "J v": [
+        lambda x, v: along(field, v)(x),
+        lambda x, v: J(x) @ v,
+        lambda x, v: (0.5 * J(x) * v).sum(-1) * 2,
+        lambda x, v: (J(x) + np.outer(x, x)) @ v - x * (x @ v),
+    ],
+    "v J": [lambda x, v: zy.grad(lambda x: v @ field(x))(x), lambda x, v: J(x).T @ v],
+    "J V": [
+        lambda x, v: np.stack([along(field, w)(x) for w in (v, x)], 1),
+        lambda x, v: J(x) @ np.stack([v, x], 1),
+    ],
+    "a row of J": [lambda x, v: zy.grad(potential)(x), lambda x, v: J(x)[0]],
+    "H v": [
+        lambda x, v: along(zy.grad(potential), v)(x),
+        lambda x, v: H(x) @ v,
+        lambda x, v: v @ H(x),
+    ],
+    "v H v": [lambda x, v: along(along(potential, v), v)(x), lambda x, v: v @ (H(x) @ v)],
+    "Laplacians": [
+        lambda x, v: zy.laplacian(lambda x: field(x)[:3])(x),
+        lambda x, v: np.sum(0.5 * HS(x) * np.eye(8), (1, 2)) * 2,
+        lambda x, v: np.array([sum(h[i, i] for i in range(8)) for h in HS(x)]),
+    ],
+    "a divergence": [
+        lambda x, v: (1 + x @ x) * LAPLACIAN(x) + 2 * x @ zy.grad(potential)(x),
+        lambda x, v: np.trace(zy.jacobian(lambda x: (1 + x @ x) * zy.grad(potential)(x))(x)),
+    ],
+    "its gradient": [
+        lambda x, v: zy.grad(LAPLACIAN)(x),
+        lambda x, v: np.einsum("iij->j", zy.jacobian(H)(x)),
+    ],
+    "biharmonic": [
+        lambda x, v: zy.laplacian(LAPLACIAN)(x),
+        lambda x, v: np.einsum("iijj", zy.hessian(H)(x)),
+    ],
+}
+
+
+@pytest.mark.parametrize("name", PRODUCTS)
+def test_a_product_with_a_derivative_costs_what_the_best_spelling_does(name):
+    modules = [zy.code_hlo(f, POINT, VECTOR).main for f in PRODUCTS[name]]
+    counts = [arithmetic(each) for each in modules]
+    assert max(counts) < 1.2 * counts[0]
+    expected = zy.compile(PRODUCTS[name][-1], optimize=False)(POINT, VECTOR)
+    for each in modules:
+        given = [POINT, VECTOR, *WEIGHTS]
+        np.testing.assert_allclose(interpret(each, given)[0], expected, 1e-9, 1e-13)
+
+
+def test_a_contracted_derivative_is_differentiated_in_its_weights_too():
+    def job(np, ad):
+        f = lambda x: np.sin(x * x[::-1]) * np.sum(x**2)
+        return ad.grad(lambda x: np.sum((x @ ad.jacobian(f)(x)) * (ad.jacobian(f)(2 * x) @ x**3)))
+
+    with jax.enable_x64(True):
+        np.testing.assert_allclose(job(np, zy)(POINT), job(jnp, jax)(POINT), 1e-10)
+
+
+def test_an_element_that_a_product_leaves_out_may_be_singular():
+    f = lambda x: np.concatenate([x[:3] * x[1:4], np.sqrt(x[3:])])
+    x = np.array([1.0, 2, 3, 4, 0])
+    found = zy.compile(lambda x: x[:3] @ zy.jacobian(f)(x)[:3])(x)
+    np.testing.assert_array_equal(found, [2, 7, 16, 9, 0])

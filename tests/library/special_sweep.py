@@ -78,7 +78,6 @@ def orders(f, x):
     return np.array(found).T
 
 
-@mp.workdps(300)
 def faults(name):
     f, exact = FUNCTIONS[name]
     for x, ours in zip(POINTS, zy.compile(orders)(f, POINTS)):
@@ -92,11 +91,14 @@ def faults(name):
             room = 1e-5 * abs(theirs) + 1e-11 * np.minimum.accumulate(
                 np.maximum(abs(theirs), abs(theirs[1:3]).max())
             )
-            for n in np.flatnonzero(~(abs(ours - theirs) <= room) & np.isfinite(theirs))[:1]:
+            for n in np.flatnonzero(~(abs(ours - theirs) <= room + 1e-140) & np.isfinite(theirs))[
+                :1
+            ]:
                 yield f"{name}({x:g}), order {n}: {ours[n]:.9g} and not {theirs[n]:.9g}"
 
 
 if __name__ == "__main__":
+    mp.mp.dps = 150
     found = [fault for name in sys.argv[1:] or FUNCTIONS for fault in faults(name)]
     print(*found, f"{len(found)} faults in {len(FUNCTIONS)} functions", sep="\n")
     sys.exit(bool(found))

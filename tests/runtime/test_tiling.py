@@ -1,4 +1,4 @@
-"""The rewrites for XLA on a CPU: what they make of a program, and that its answers stay."""
+"""Running a batch in blocks on a CPU: what that makes of a program, and that its answers stay."""
 
 import jax
 import numpy as np
@@ -9,6 +9,8 @@ from support.rewrite_tools import assert_same_answers
 from zymase.ir.analysis.liveness import peak_bytes
 from zymase.ir.interpret import interpret
 from zymase.ir.verify import verify
+from zymase.runtime.native import batches
+from zymase.runtime.native.kernel import Kernel
 from zymase.runtime.tiling import blocks
 from zymase.runtime.tiling.temporaries import temporaries
 
@@ -97,3 +99,26 @@ def test_a_large_batch_runs_in_blocks():
     w, x = RNG.standard_normal((3, 256)) / 4, RNG.standard_normal((20_000, 3))
     assert "while(" in zy.code_xla(zy.compile(network, native=False), w, x)
     np.testing.assert_allclose(zy.compile(network)(w, x), network(w, x), 1e-9, 1e-12)
+
+
+def with_a_solve(w, x):
+    h = np.tanh(np.tanh(x @ w) @ w.T)
+    matrices = h[:, :, None] * h[:, None, :] + np.eye(3)
+    return np.linalg.solve(matrices, np.tanh(h @ w)[:, :3, None]), np.linalg.slogdet(matrices)[
+        1
+    ].max()
+
+
+@pytest.mark.parametrize(
+    "job, count",
+    [(pinn_gradient, 320), (in_two_stages, 251), (with_a_solve, 1030), (in_a_loop, 96)],
+)
+def test_a_kernel_takes_a_batch_in_chunks_of_cached_blocks(job, count, monkeypatch):
+    monkeypatch.setattr(batches, "BLOCK_BYTES", 1000)
+    arguments = RNG.standard_normal((3, 24)) / 3, RNG.standard_normal((count, 3))
+    whole = zy.code_hlo(job, *arguments).main
+    assert batches.in_cached_blocks(whole).contains(batches.Chunks)
+    found = [np.empty(*y) for y in whole.result_types]
+    Kernel(whole).run((*arguments, *found))
+    for ours, theirs in zip(found, interpret(whole, arguments), strict=True):
+        np.testing.assert_allclose(ours, theirs, 1e-9, 1e-12)

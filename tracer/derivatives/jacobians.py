@@ -29,6 +29,8 @@ from zymase.tracer.state.checks import check
 
 Blocks = dict[tuple[int, int], Value]
 """By result and input: a matrix with a row for each element of the one, a column for the other."""
+_OUTER = Mode(forward=True)
+"""That of a Hessian. The user did not name it, so the passes may choose another."""
 
 
 def _directions(type: TensorType) -> int:
@@ -120,7 +122,7 @@ def _blocks(call: Selected, mode: Mode | None, chunk: int | None) -> Blocks:
         raise bad_activity("a Jacobian needs a function that returns floats, and nothing else")
     columns, rows = (sum(map(_directions, types.values())) for types in (inputs, outputs))
     forward = columns <= rows and not lacks_forward_mode(call.signature.function)
-    any_mode, mode = mode is None, mode or Mode(forward=forward)
+    any_mode, mode = mode is None or mode is _OUTER, mode or Mode(forward=forward)
     seeded, wanted = (inputs, outputs) if mode.forward else (outputs, inputs)
     blocks = {}
     matrices = _sweeps(call, mode, seeded, wanted, chunk, any_mode)
@@ -189,7 +191,7 @@ def jacobian(
 
 def _hessian(f: Any, argnums: Argnums, chunk: int | None, /, *args: Any, **kwargs: Any) -> Any:
     first = functools.partial(_jacobian, f, argnums, None, chunk)
-    return _jacobian(first, argnums, Mode(forward=True), chunk, *args, **kwargs)
+    return _jacobian(first, argnums, _OUTER, chunk, *args, **kwargs)
 
 
 @recorded

@@ -128,7 +128,7 @@ class Signature:
             for n in range(len(self.function.results))
         )
         attributes = (self.function, tuple(activity), returns, width, strong_zero)
-        op = ops.ForwardDiff(*attributes) if forward else ops.AutoDiff(*attributes, any_mode)
+        op = (ops.ForwardDiff if forward else ops.AutoDiff)(*attributes, any_mode)
         order = sorted(seeds, key=self.positions.__getitem__ if forward else None)
         results = op.apply(operands, [seeds[n] for n in order])
         derived = {n: results[Slot(n if forward else self.positions[n], True)] for n in wanted}

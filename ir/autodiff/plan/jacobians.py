@@ -20,7 +20,7 @@ from zymase.ir.analysis.sparsity.colouring import UNSEEDED, compress
 from zymase.ir.analysis.sparsity.dependence import WORK_PER_OP, pattern_of
 from zymase.ir.analysis.sparsity.sets import OverBudget, Pattern
 from zymase.ir.analysis.uses import Uses
-from zymase.ir.autodiff.plan.laplacians import second_derivatives, weighted_hessian
+from zymase.ir.autodiff.plan.laplacians import second_derivatives
 from zymase.ir.autodiff.plan.reads import Replacements, Selection, replaced, selected
 from zymase.ir.autodiff.wide.seeds import LARGEST_LISTED, seeded_columns
 from zymase.ir.autodiff.wide.sweeps import Derivatives, Sweep
@@ -93,11 +93,9 @@ class _Jacobian:
         pairs = zip(self._results, self._gives, strict=True)
         if not any(self._uses.is_used(y) for y, flag in pairs if not flag):
             given = self._op, self._primals, self._uses, self._derivatives
-            if len(self._shadows) == 1:
-                if planned := weighted_hessian(self._shadows[0], self._columns, *given):
+            if self._op.callee.contains(ops.Derivative) and self._selections:
+                if planned := second_derivatives(self._selections, *given):
                     return planned
-            if selections and (planned := second_derivatives(selections, *given)):
-                return planned
         colours = np.full(self._column_count, UNSEEDED)
         if selections is None or len(used) == len(self._columns):
             colours[self._columns] = np.arange(len(used))

@@ -7,22 +7,24 @@ and the Laplacian.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from zymase.ir import Array, Function, Instruction, Value, Values, ops, other_axes
+from zymase.ir import Array, Function, Instruction, Value, Values, ops
 from zymase.ir.analysis.accesses import origin
-from zymase.ir.analysis.parts import picked
+from zymase.ir.analysis.parts import picked, placed
 from zymase.ir.analysis.sparsity.colouring import UNSEEDED
 from zymase.ir.analysis.uses import Uses
-from zymase.ir.autodiff.plan.functionals import functional_of
+from zymase.ir.autodiff.plan.functionals import Functional, functionals
 from zymase.ir.autodiff.plan.modes import along, can_go_forward, mixes_at_once
 from zymase.ir.autodiff.plan.reads import Replacements, Selection
 from zymase.ir.autodiff.wide.seeds import LARGEST_LISTED, seeded_columns
 from zymase.ir.autodiff.wide.sweeps import Derivatives, Sweep
-from zymase.ir.builder import Environment, build, inline
+from zymase.ir.builder import build, inline
 from zymase.ir.ops import Activity, Slot
 from zymase.ir.passes.dead_code import remove_dead_code
 from zymase.ir.remarks import remark
@@ -69,54 +71,28 @@ def _colours(size: int, used: Array) -> Array:
     return colours
 
 
-def weighted_hessian(
-    hessian: Value,
-    columns: Array,
-    op: ops.Derivative,
-    primals: Values,
-    uses: Uses,
-    derivatives: Derivatives,
-) -> Replacements | None:
-    """If all that is read of a scalar function's Hessian is one weighted sum of its entries."""
-    size, (output,) = len(columns), _outputs(op)
-    if output.size != size or size < 2 or size**2 > LARGEST_LISTED or hessian.dtype.kind != "f":
+class _Read(NamedTuple):
+    """For each element that is read of a Hessian: its two inputs, and the output that it is of."""
+
+    inner: Instruction
+    source: Value
+    x: Value
+    firsts: Array
+    seconds: Array
+    components: Array
+
+
+def _as_hessian(selections: Sequence[Selection], op: ops.Derivative) -> _Read | None:
+    if not isinstance(op, ops.ForwardDiff):
         return None
-    source, positions = origin(output)
-    if not (found := _inner_derivative(op, source)) or found[1].type.size != size:
+    origins = [origin(_outputs(op)[each.shadow], each.elements) for each in selections]
+    source = origins[0][0]
+    if not (found := _inner_derivative(op, source)) or any(y is not source for y, _ in origins):
         return None
     inner, x = found
-    entries = _entries(inner, source, size, positions)
-    if entries is None or source.size != size or x.dtype != hessian.dtype:
-        return None
-    if not (np.array_equal(entries[0], columns) and (functional := functional_of(hessian, uses))):
-        return None
-    if not (typical := functional.typical_weights()):
-        return None
-    weights, is_constant = typical[0].reshape(size, size), typical[1]
-    used = np.flatnonzero(weights.any(0) | weights.any(1))
-    is_diagonal = np.count_nonzero(weights) == np.count_nonzero(diagonal := weights.diagonal())
-    is_uniform = is_diagonal and is_constant and len(set(diagonal[used])) == 1
-    if not is_diagonal and 2 * weights.any(1).sum() <= len(used):
-        return None  # A few rows of it are found sooner by reverse mode.
-    if len(used) < 2 or not _may_go_forward(inner, source, len(used) == size):
-        return None
-    sweep = _second_sweep(op, inner, source, x, derivatives)
-    if not (is_uniform or sweep.can_weigh(len(used), is_diagonal)):
-        return None
-    what = "the trace" if is_uniform else "a weighted sum"
-    remark("plan", f"derivative by forward mode, for only {what} of the Hessian")
-    colours, shape = _colours(size, columns[used]), functional.end.shape
-    if is_uniform:
-        total = sweep.run(primals, colours, True)[0] * float(diagonal[used[0]])
-        return {functional.end: lambda _: ops.reshape(total, shape)}
-
-    def later(new: Environment) -> Value:
-        places = used * size + used if is_diagonal else used[:, None] * size + used
-        given = picked(functional.weights(new.read(functional.others)), places)
-        given = given if is_diagonal else (given + ops.transpose(given, [1, 0])) * 0.5
-        return ops.reshape(sweep.run(primals, colours, True, given)[0], shape)
-
-    return None if op.callee.contains(ops.Notify) else {functional.end: later}
+    entries = _entries(inner, source, x.size, np.concatenate([at for _, at in origins]))
+    seconds = np.concatenate([each.columns for each in selections])
+    return entries and _Read(inner, source, x, entries[0], seconds, entries[1])
 
 
 def second_derivatives(
@@ -126,41 +102,79 @@ def second_derivatives(
     uses: Uses,
     derivatives: Derivatives,
 ) -> Replacements | None:
-    """New values for the `selections` of `op`, if they are all unmixed second derivatives."""
-    if not isinstance(op, ops.ForwardDiff):
+    """New values for what is read of `op`, if that is a weighted sum or a diagonal of a Hessian."""
+    if not (read := _as_hessian(selections, op)):
         return None
-    origins = [origin(_outputs(op)[each.shadow], each.elements) for each in selections]
-    source = origins[0][0]
-    if not (found := _inner_derivative(op, source)) or any(y is not source for y, _ in origins):
+    sweep = functools.cache(lambda: _second_sweep(op, read.inner, read.source, read.x, derivatives))
+    found, count = (
+        functionals([each.value for each in selections], uses),
+        len(np.unique(read.components)),
+    )
+    if (
+        count in found
+        and count < len(read.components)
+        and read.x.dtype == selections[0].value.dtype
+    ):
+        if planned := _weighted(found[count](), read, op, primals, sweep):
+            return planned
+    if not np.array_equal(read.firsts, read.seconds) or not _may_go_forward(
+        read.inner, read.source, False
+    ):
         return None
-    inner, x = found
-    components = []
-    for selection, (_, positions) in zip(selections, origins, strict=True):
-        entries = _entries(inner, source, x.size, positions)
-        if entries is None or not np.array_equal(entries[0], selection.columns):
-            return None
-        components.append(entries[1])
-
-    used = np.unique(np.concatenate([each.columns for each in selections]))
-    colours = _colours(x.size, used)
-    pairs = list(zip(selections, components, strict=True))
-    traces = [trace for pair in pairs if (trace := _as_trace(*pair, used, uses))]
-    if len(traces) < len(pairs):
-        traces = _as_terms(pairs, used, uses)
-    summed = bool(traces)
-    if not _may_go_forward(inner, source, summed and len(used) == x.size):
-        return None
-    what = "the trace" if summed else "the diagonal"
-    remark("plan", f"derivative by forward mode, for only {what} of the Hessian")
-    sweep = _second_sweep(op, inner, source, x, derivatives)
-    (result,) = sweep.run(primals, colours, summed)
-    if summed:
-        return {value: picked(result, places) for value, places in traces}
-    size = sweep.function.results[0].size
+    remark("plan", "derivative by forward mode, for only the diagonal of the Hessian")
+    colours = _colours(read.x.size, np.unique(read.seconds))
+    (result,) = sweep().run(primals, colours)
+    places = colours[read.seconds] * sweep().function.results[0].size + read.components
+    parts = np.split(places, np.cumsum([each.value.size for each in selections])[:-1])
     return {
-        each.value: picked(result, (colours[each.columns] * size + own).reshape(each.value.shape))
-        for each, own in pairs
+        each.value: picked(result, own.reshape(each.value.shape))
+        for each, own in zip(selections, parts, strict=True)
     }
+
+
+def _weighted(
+    functional: Functional,
+    read: _Read,
+    op: ops.Derivative,
+    primals: Values,
+    sweep: Callable[[], Sweep],
+) -> Replacements | None:
+    """If the Hessian of each output is read through the same weighted sum of its entries."""
+    size = read.x.size
+    pairs, numbers = np.unique(read.firsts * size + read.seconds, return_inverse=True)
+    if read.x.dtype.kind != "f" or not (
+        product := functional.as_product(numbers, read.components, 1)
+    ):
+        return None
+    (entries,) = np.nonzero(weights := product.typical[0])
+    rows, columns = np.divmod(pairs[entries], size)
+    used, is_diagonal = np.union1d(rows, columns), np.array_equal(rows, columns)
+    is_uniform = is_diagonal and product.is_constant and not np.ptp(weights[entries])
+    if not is_diagonal and 2 * len(np.unique(columns)) <= len(used):
+        return None  # A few rows of it are found sooner by reverse mode.
+    if len(used) < 2 or not _may_go_forward(read.inner, read.source, len(used) == size):
+        return None
+    if not is_uniform and not (
+        sweep().can_weigh(len(used), is_diagonal) and len(used) ** 2 <= LARGEST_LISTED
+    ):
+        return None
+    if not product.is_constant and op.callee.contains(ops.Notify):
+        return None
+    what = "the trace" if is_uniform else "a weighted sum"
+    remark("plan", f"derivative by forward mode, for only {what} of the Hessian")
+    colours = _colours(size, used)
+
+    def multiply(given: Value) -> Value:
+        if is_uniform:
+            return sweep().run(primals, colours, True)[0] * float(weights[entries[0]])
+        if is_diagonal:
+            return sweep().run(primals, colours, True, picked(given, entries))[0]
+        given = placed(
+            given, entries, colours[rows] * len(used) + colours[columns], (len(used),) * 2
+        )
+        return sweep().run(primals, colours, True, (given + ops.matrix_transpose(given)) * 0.5)[0]
+
+    return product.replacements(multiply)
 
 
 def _entries(
@@ -200,54 +214,3 @@ def _first_derivative(callee: Function, inner: Instruction, source: Value, x: Va
         return [replace(op, width=1).apply(primals, [direction])[slot]]
 
     return build(body, [*callee.parameter_types, x.type], callee.name)
-
-
-def _as_trace(
-    selection: Selection, components: Array, used: Array, uses: Uses
-) -> tuple[Value, Array] | None:
-    """The sum of `selection` over the `used` directions, and each element's component."""
-    value, reader = selection.value, uses.only_reader(selection.value)
-    if reader is None or not isinstance(reader.op, ops.ReduceSum):
-        return None
-    (total,), axes = reader.results, reader.op.axes
-    if value.size != total.size * len(used):
-        return None
-    columns, components = (
-        each.reshape(value.shape)
-        .transpose(*other_axes(value.ndim, axes), *axes)
-        .reshape(-1, len(used))
-        for each in (selection.columns, components)
-    )
-    if (np.sort(columns) != used).any() or (components != components[:, :1]).any():
-        return None
-    return total, components[:, 0].reshape(total.shape)
-
-
-def _as_terms(
-    pairs: Sequence[tuple[Selection, Array]], used: Array, uses: Uses
-) -> list[tuple[Value, Array]]:
-    """Like `_as_trace`, for a sum that is written out with one term for each direction.
-
-    The first term is replaced by the whole sum, and the others by zero.
-    """
-    (first, components), ends = pairs[0], set()
-    if sorted(int(each.columns.max(initial=-1)) for each, _ in pairs) != used.tolist():
-        return []
-    for each, own in pairs:
-        if (
-            each.value.shape != first.value.shape
-            or np.ptp(each.columns)
-            or (own != components).any()
-        ):
-            return []
-        ends.add(_sum_of(each.value, uses))
-    return [(first.value, components.reshape(first.value.shape))] if len(ends) == 1 else []
-
-
-def _sum_of(term: Value, uses: Uses) -> tuple[Value, bool]:
-    """The last sum that `term` goes into and nowhere else, and whether it is subtracted there."""
-    is_subtracted = False
-    while (reader := uses.only_reader(term)) and isinstance(reader.op, ops.Add | ops.Subtract):
-        is_subtracted ^= isinstance(reader.op, ops.Subtract) and term is reader.operands[1]
-        (term,) = reader.results
-    return term, is_subtracted

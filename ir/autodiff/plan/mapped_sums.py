@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from zymase.ir import Function, Instruction, Value, ops
 from zymase.ir.analysis.uses import Uses
-from zymase.ir.autodiff.plan.functionals import functional_of
+from zymase.ir.autodiff.plan.functionals import functionals
 from zymase.ir.autodiff.plan.reads import Replacements, replaced
 from zymase.ir.autodiff.wide.directions import Directions
 from zymase.ir.autodiff.wide.sweeps import Derivatives
@@ -33,18 +33,20 @@ def sum_mapped_derivatives(function: Function, derivatives: Derivatives) -> Func
 
     def replace(instruction: Instruction, operands: list[Value]) -> Replacements | None:
         takes = _directions(instruction)
-        if not takes or not (functional := functional_of(instruction.results[0], uses)):
+        if not takes or 1 not in (found := functionals(instruction.results, uses)):
+            return None
+        if (functional := found[1]()).ends[0] is instruction.results[0]:
             return None
         sweep = derivatives.sweep_of(instruction.op.regions[0], takes, [True])
         given = [x if flag else ops.row(x, 0) for x, flag in zip(operands, takes, strict=True)]
 
-        def later(new: Environment) -> Value:
+        def later(new: Environment, offset: Value) -> Value:
             weights = functional.weights(new.read(functional.others))
             (total,) = Directions(weights.size, True, weights).run(
                 sweep.function, takes, [True], given
             )
-            return ops.reshape(total, functional.end.shape)
+            return ops.LooseAdd()(offset, ops.reshape(total, offset.shape))
 
-        return {functional.end: later}
+        return {functional.ends[0]: later}
 
     return replaced(function, replace)

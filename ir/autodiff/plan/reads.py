@@ -14,8 +14,8 @@ from zymase.ir.analysis.accesses import is_static_read
 from zymase.ir.analysis.uses import Uses
 from zymase.ir.builder import Builder, Environment, inline
 
-Later: TypeAlias = Callable[[Environment], Value]
-"""Emits what to add to a value, from the new values that there are by the time it is reached."""
+Later: TypeAlias = Callable[[Environment, Value], Value]
+"""Emits a value, from the new ones that there are by then and what it is for a zero derivative."""
 Replacements: TypeAlias = Mapping[Value, Value | Later]
 Replacer = Callable[[Instruction, list[Value]], Replacements | None]
 
@@ -55,7 +55,7 @@ def replaced(function: Function, replace: Replacer) -> Function:
     def results_of(instruction: Instruction, operands: list[Value]) -> Values:
         op, _, results, _ = instruction
         if results and callable(later := pending.get(results[0])):
-            return [ops.LooseAdd()(*op.emit(*operands), later(new))]
+            return [later(new, *op.emit(*operands))]
         if not (results and results[0] in pending):
             if (found := replace(instruction, operands)) is None:
                 return op.emit(*operands)

@@ -46,6 +46,12 @@ class _Neighbourhood(NamedTuple):
 
 
 def _is_real_elementwise(y: Value) -> bool:
+    """A test of the sign bit counts, as a comparison of the number with zero."""
+    match y:
+        case Value(ops.Bitcast(), [x]):
+            return x.dtype.kind == "f" and y.dtype.kind == "i"
+        case Value(ops.Compare("LT"), [Value(ops.Bitcast()) as bits, zero]) if zero.splat == 0:
+            return _is_real_elementwise(bits)
     kinds = {x.dtype.kind for x in (y, *y.operands)}
     return isinstance(y.op, ops.Elementwise) and not y.op.needs_python and kinds <= set("fb")
 
@@ -114,7 +120,7 @@ def _evaluated(
             found.append(_on_side(op, sides[n], *(found[k] for k in rest)))
         else:
             keeps = isinstance(op, ops.Convert) and op.dtype.kind == "f"
-            keeps = keeps or isinstance(op, ops.ReduceSum)
+            keeps = keeps or isinstance(op, ops.ReduceSum | ops.Bitcast)
             found.append(found[rest[0]] * 1.0 if keeps else op.evaluate(*(found[k] for k in rest)))
     return found
 
@@ -173,6 +179,8 @@ def _cancelling(formula: tuple[Node, ...], kink: int) -> tuple[dict[int, float],
 def _one_sided(op: Any, side: float, a: Value, b: Value | None = None) -> Value:
     if isinstance(op, ops.Compare):
         assert b is not None
+        if isinstance(a.op, ops.Bitcast):
+            a, b = a.operands[0], ops.zeros(a.operands[0].type)
         holds = op.evaluate(np.array(side), np.array(0))
         return (
             op if op.direction in ("EQ", "NE") else ops.Compare(op.direction[0] + "TE"[int(holds)])

@@ -8,7 +8,7 @@ import numpy as np
 
 from zymase.ir import Value, ops
 from zymase.ir.autodiff.smoothing.context import Context, held
-from zymase.ir.ops.known import KnownLog, KnownLogCosh, KnownQuotient
+from zymase.ir.ops.known import KnownExp, KnownLog, KnownLogCosh, KnownQuotient
 
 _DEPTH = 3
 
@@ -75,4 +75,12 @@ def in_range(context: Context, y: Value) -> Value | None:
         )
     if (log := _log_of(context, y.operands[1])) is None:
         return None
+    if (
+        isinstance(log.op, KnownLog)
+        and isinstance(given[0].op, ops.Exp)
+        and log.operands[4::3] == given[0].operands
+    ):
+        share = log.op.partial(3, log, *log.operands)  # The quotient rule would cancel.
+        assert isinstance(share, Value)
+        return KnownExp()(y.op(*map(held, given)), share.operands[1])
     return KnownQuotient()(y.op(*map(held, given)), given[0], log, 1 / held(given[1]))

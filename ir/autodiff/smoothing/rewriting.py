@@ -11,6 +11,7 @@ from zymase.ir.ops.extrema import as_first_extremum
 from zymase.ir.ops.known import KnownChoice
 from zymase.ir.ops.special import Erf, Erfc
 from zymase.ir.passes.dead_code import remove_dead_code
+from zymase.ir.passes.loops.predication import with_cheaper_branches
 
 _KINKED = ops.Abs | ops.Sign | ops.Maximum | ops.Minimum
 _SINGULAR_AT_ZERO = ops.Sqrt | ops.Cbrt | ops.Power | ops.Log
@@ -50,17 +51,25 @@ def smoothed(function: Function, flags: Flags, order: int) -> Function:
     if not function.contains(_ANY):
         return function
     if (key := (smoothed, *flags, order)) not in function.memo:
-        function.memo[key] = _smoothed(Context(function, flags, order))
+        context = _planned(function, flags, order)
+        if (flat := with_cheaper_branches(function)) is not function:  # An `if` is a kink too.
+            context = max(context, _planned(flat, flags, order), key=lambda x: len(x.planned))
+        function.memo[key] = _smoothed(context)
     return function.memo[key] or function
 
 
-def _smoothed(context: Context) -> Function | None:
-    function, has_changed = context.function, False
+def _planned(function: Function, flags: Flags, order: int) -> Context:
+    context = Context(function, flags, order)
     for op, _, results, _ in function.instructions:
         if isinstance(op, _KINKED):
             kinks.plan_kink(context, results[0])
         if isinstance(op, ops.Sqrt | ops.Abs):
             kinks.plan_norm(context, results[0])
+    return context
+
+
+def _smoothed(context: Context) -> Function | None:
+    function, has_changed = context.function, False
 
     def visit(instruction: Instruction, operands: list[Value]) -> Values:
         nonlocal has_changed

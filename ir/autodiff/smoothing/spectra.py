@@ -77,6 +77,8 @@ def _moved_apart(op: spectra.Decomposition, a: Value, step: Value, order: int) -
     own, unit = (
         ops.broadcast_to(ops.convert(ops.row(step, n), sizes.dtype), values.shape) for n in range(2)
     )
+    if right is not None:  # Singular values that were moved to both sides of zero would still tie.
+        rank = ops.select(sizes <= largest * eps**0.5, rank + members, rank)
     scale = own * ops.select(sizes > largest * eps**0.5, sizes, largest) + unit
     shifts = ops.convert(
         scale * rank / ops.Sqrt()(members) * (eps ** (0.2 if order == 1 else 0.17) / 2), left.dtype

@@ -88,14 +88,14 @@ def _predicated(op: ops.If, condition: Value, operands: Values) -> list[Value] |
     return [b if n in roots else ops.select(condition, a, b) for n, (a, b) in pairs]
 
 
-def _with_cheaper_branches(function: Function) -> Function:
+def with_cheaper_branches(function: Function) -> Function:
     changed = False
 
     def visit(instruction: Instruction, operands: list[Value]) -> Values | None:
         nonlocal changed
         if not isinstance(old := instruction.op, ops.If):
             return None
-        op = old.with_regions(*map(_with_cheaper_branches, old.regions))
+        op = old.with_regions(*map(with_cheaper_branches, old.regions))
         results = _predicated(op, operands[0], operands[1:])
         changed |= results is not None or op != old
         return op.emit(*operands) if results is None else results
@@ -108,7 +108,7 @@ def _with_cheaper_branches(function: Function) -> Function:
 
 @rules(ops.Loop)
 def predicate_branches(op: ops.Loop, *operands: Value) -> Values | None:
-    regions = [_with_cheaper_branches(region) for region in op.regions]
+    regions = [with_cheaper_branches(region) for region in op.regions]
     if all(new is old for new, old in zip(regions, op.regions, strict=True)):
         return None
     return op.with_regions(*regions).emit(*operands)

@@ -32,7 +32,7 @@ def _derivative(node: Node, *operands: Value) -> Values:
         raise IRError("width must be an integer, and strong_zero must be true or false")
     fields = node.callee("fn"), *activities, width, strong_zero
     is_forward, any_mode = node.name == ops.ForwardDiff.name, "zymase.any_mode" in node
-    op = ops.ForwardDiff(*fields) if is_forward else ops.AutoDiff(*fields, any_mode=any_mode)
+    op = (ops.ForwardDiff if is_forward else ops.AutoDiff)(*fields, any_mode=any_mode)
     takes, gives = op.callee.parameter_types, op.callee.result_types
     if (len(takes), len(gives)) == tuple(map(len, activities)):
         pairs = zip((*takes, *gives), (*op.activity, *op.ret_activity), strict=True)

@@ -48,6 +48,7 @@ SAMPLES = [
     Sample("Bitcast", ops.Bitcast(np.dtype(np.int64)), real(3)),
     Sample("known_exp", lambda t: known.KnownExp()(ops.Exp()(t), t), real(3)),
     Sample("known_log_cosh", lambda u: known.KnownLogCosh()(ops.Log()(ops.Cosh()(u)), u), real(3)),
+    Sample("known_tanh_slope", lambda u: known.tanh_slope(u, ops.Tanh()(u)), [0.3, -1.0, 6.0]),
     Sample("known_choice", known_choice, real(3), real(3)),
     Sample("known_quotient", known_quotient, real(3), real(3)),
     Sample("ignore", lambda a: ops.IgnoreDerivatives()(a) * a, real(3), smooth=False),

@@ -169,7 +169,16 @@ for _name, _general in {"y": sc.yv, "k": sc.kv, "ke": sc.kve}.items():
 
 
 def _struve_slope(f: Body, above: float, y: Any, v: Any, x: Any) -> Any:
-    return _neighbours(f, 0.5, above)(y, v, x) + (x / 2) ** v * sc.rgamma(v + 1.5) / (2 * _ROOT_PI)
+    """Near zero the recurrence would take differences of poles, so the series is used."""
+    is_near = abs(x) < 0.25
+    far, near = np.where(is_near, 1, x), np.where(is_near, x, 0.25) / 2
+    k = table(np.arange(8.0))
+    terms = (k + (v[..., None] + 1) / 2) * sc.rgamma(k + 1.5) * sc.rgamma(k + v[..., None] + 1.5)
+    series = functools.reduce(
+        lambda total, n: total * (2 * above * near * near) + terms[..., n], range(7, -1, -1), 0
+    )
+    rest = (far / 2) ** v * sc.rgamma(v + 1.5) / (2 * _ROOT_PI)
+    return np.where(is_near, near**v * series, _neighbours(f, 0.5, above)(y, v, far) + rest)
 
 
 _rule("struve", _in_order(sc.struve), functools.partial(_struve_slope, sc.struve, -0.5))
@@ -419,7 +428,8 @@ def _distribution(lower: str, upper: str, density: Body, complement: Any = None)
 
 def _power_times(x: Any, power: Any, log: Any) -> Any:
     """`x ** power * exp(log)`, without overflow, and smooth at zero where that is."""
-    return np.where(x == 0, x**power * np.exp(log), np.exp(power * np.log(x) + log))
+    is_near = (x == 0) | (x > 0) & (x < 0.01) & (abs(power) < 16)
+    return np.where(is_near, x**power * np.exp(log), np.exp(power * np.log(x) + log))
 
 
 def _beta_density(a: Any, b: Any, x: Any) -> Any:
