@@ -31,7 +31,7 @@ from zymase.runtime.tiling.temporaries import temporaries
 BLOCK_BYTES = 1 << 18
 """What the temporaries of a block should take, at their peak."""
 _FEWEST_ROWS, _FEWEST_BLOCKS, _MOST_CHUNKS = 8, 4, 32
-_MOST_STAGES = 4
+_FEWEST_SUMS, _MOST_STAGES = 2, 4
 _MOST_COPIED_OPS = 300
 """Rows that are left over take a second copy of the code."""
 
@@ -114,10 +114,14 @@ def _cuts(stage: Stage) -> tuple[int, int, int] | None:
     """The number of chunks, the rows of each, and those of a block. None unless blocks pay."""
     sums = sum(isinstance(y.op, ops.DotGeneral | ops.Reduce) for y in stage.within)
     wanted = max(stage.length * max(BLOCK_BYTES, stage.fixed) // max(stage.peak, 1), _FEWEST_ROWS)
-    if sums < 2 or 2 * stage.copied > stage.peak or _FEWEST_BLOCKS * wanted > stage.length:
+    if (
+        sums < _FEWEST_SUMS
+        or 2 * stage.copied > stage.peak
+        or _FEWEST_BLOCKS * wanted > stage.length
+    ):
         return None
     options = []
-    for width in range(wanted // 2 + 1, 2 * wanted):
+    for width in range(wanted // 2 + 1, min(2 * wanted, stage.length + 1)):
         blocks = stage.length // width
         chunks = max(
             range(min(blocks, _MOST_CHUNKS // 4), min(blocks, _MOST_CHUNKS) + 1),
@@ -178,7 +182,7 @@ def in_cached_blocks(function: Function) -> Function:
             y for y in stored if y not in tried and isinstance(y.op, ops.DotGeneral | ops.Reduce)
         ]
         if (
-            len(untried) < 2
+            len(untried) < _FEWEST_SUMS
             or peak_bytes(function, set(stored) - tried) < _FEWEST_BLOCKS * BLOCK_BYTES
         ):
             break

@@ -20,7 +20,17 @@ from support.guard_pages import run_guarded
 from zymase.ir import pipeline
 from zymase.ir.interpret import interpret
 from zymase.runtime.executable import Executable
-from zymase.runtime.native import loops, pieces, regions, schedule, unit
+from zymase.runtime.native import (
+    batches,
+    loops,
+    nests,
+    pieces,
+    regions,
+    schedule,
+    skipping,
+    subroutines,
+    unit,
+)
 
 
 def _outcome(run):
@@ -50,6 +60,15 @@ def _settings(seed):
         )
         if seed % 11 < 4:
             stack.enter_context(mock.patch.object(pieces, "LENGTH", 12))
+        if seed % 17 < 8:
+            stack.enter_context(mock.patch.multiple(nests, _WORTH_SPLITTING=1, _HEAVY=0))
+            stack.enter_context(mock.patch.object(skipping, "_WORTH_A_BRANCH", 2))
+            stack.enter_context(mock.patch.object(subroutines, "_FEWEST_STEPS", 1))
+            stack.enter_context(
+                mock.patch.multiple(
+                    batches, BLOCK_BYTES=1, _FEWEST_ROWS=1, _FEWEST_BLOCKS=1, _FEWEST_SUMS=1
+                )
+            )
         if seed % 2:
             stack.enter_context(mock.patch.object(unit, "WORTH_WAKING", 0))
             stack.enter_context(mock.patch.object(loops, "_CACHED_BYTES", 0))

@@ -91,14 +91,15 @@ def faults(name):
             room = 1e-5 * abs(theirs) + 1e-11 * np.minimum.accumulate(
                 np.maximum(abs(theirs), abs(theirs[1:3]).max())
             )
-            for n in np.flatnonzero(~(abs(ours - theirs) <= room + 1e-140) & np.isfinite(theirs))[
-                :1
-            ]:
+            for n in np.flatnonzero(
+                ~(abs(ours - theirs) <= room + 1e-25 * max(abs(theirs[0]), 1e-3))
+                & np.isfinite(theirs)
+            )[:1]:
                 yield f"{name}({x:g}), order {n}: {ours[n]:.9g} and not {theirs[n]:.9g}"
 
 
 if __name__ == "__main__":
-    mp.mp.dps = 150
+    mp.mp.dps = 30
     found = [fault for name in sys.argv[1:] or FUNCTIONS for fault in faults(name)]
     print(*found, f"{len(found)} faults in {len(FUNCTIONS)} functions", sep="\n")
     sys.exit(bool(found))

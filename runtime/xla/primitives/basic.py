@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
+import jax
 import numpy as np
 from jax import lax
 
@@ -169,14 +170,19 @@ def _pad(op: ops.Pad, x: Any, fill: Any) -> Any:
     return lax.pad(x, fill, list(zip(op.low, op.high, op.interior, strict=True)))
 
 
+def _not_negative(starts: Sequence[Any]) -> list[Any]:
+    """XLA clamps a start, but jax refuses a negative one that it knows."""
+    return [x if isinstance(x, jax.Array) else np.maximum(x, 0) for x in starts]
+
+
 @lower.register
 def _dynamic_slice(op: ops.DynamicSlice, x: Any, *starts: Any) -> Any:
-    return lax.dynamic_slice(x, starts, op.sizes, allow_negative_indices=False)
+    return lax.dynamic_slice(x, _not_negative(starts), op.sizes, allow_negative_indices=False)
 
 
 @lower.register
 def _dynamic_update(op: ops.DynamicUpdateSlice, x: Any, update: Any, *starts: Any) -> Any:
-    return lax.dynamic_update_slice(x, update, starts, allow_negative_indices=False)
+    return lax.dynamic_update_slice(x, update, _not_negative(starts), allow_negative_indices=False)
 
 
 def _dimension_numbers(batch: int, x: Any, points: Any) -> tuple[tuple[int, ...], ...]:
