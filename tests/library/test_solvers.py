@@ -305,3 +305,29 @@ def test_an_optimum_that_only_a_constraint_object_moves():
         return optimize.minimize(lambda x: x @ x, [0, 0], (), "SLSQP", constraints=line).fun
 
     assert zy.grad(least)(1.3) == pytest.approx(1.3)
+
+
+@pytest.mark.parametrize("method", ["RK45", "LSODA"])
+def test_a_pulse_whose_ends_move(method):
+    def solved(x):
+        rate, start, dose, stop = x
+        slope = lambda t, y: -rate * y + (dose if start < t < stop else 0.0)
+        options = dict(method=method, rtol=1e-10, atol=1e-10, max_step=0.05)
+        return integrate.solve_ivp(slope, (0, 2), [1.0], **options).y[0, -1]
+
+    def exact(x):
+        rate, start, dose, stop = x
+        return np.exp(-2 * rate) * (1 + dose / rate * (np.exp(rate * stop) - np.exp(rate * start)))
+
+    gradient = zy.grad(solved)
+    for x in np.array([[0.7, 0.9, 1.3, 0.96], [1.3, 0.31, 0, 1.7]]):
+        np.testing.assert_allclose(gradient(x), zy.grad(exact)(x), atol=1e-7)
+
+
+def test_a_square_wave_whose_period_and_duty_move():
+    def area(x):
+        slope = lambda t, y: [t if t % x[0] < x[1] else 0.0]
+        return integrate.solve_ivp(slope, (0, 2.9), [0.0], rtol=1e-9, max_step=0.1).y[0, -1]
+
+    # Three pulses, each of area `duty * (k * period + duty / 2)`.
+    np.testing.assert_allclose(zy.grad(area)(np.array([1.0, 0.4])), [1.2, 4.2], 1e-5)

@@ -97,6 +97,7 @@ def _mesh(
     count: Any,
     accuracy: Accuracy,
     room: int,
+    jump: Body | None,
 ) -> list[Any]:
     """The count of steps, whether they reach the end, and their ends, orders and targets."""
     rtol, span = np.maximum(accuracy.rtol.min(), 1e-13), abs(row(times, count - 1) - t0)
@@ -123,6 +124,11 @@ def _mesh(
         arrives = abs(goal - t) <= 1.01 * h
         end = np.where(arrives, goal, t + np.sign(goal - t) * h)
         new, error, order = method.attempt(f, jets, t, z, end - t, scale, rtol, arrives)
+        if jump:
+            least = np.where(
+                abs(end - t) > 1e-13 * abs(end), np.max(jump(z, t, new, end) / scale(new)), 0
+            )
+            error = np.maximum(error, least)
         passes = error <= 1
         factor = np.clip(np.where(np.isnan(error), 0, 0.85 * error ** (-1 / order)), 0.1, 6)
         h = np.maximum(abs(end - t) * factor, np.where(passes & arrives, h, 0))
@@ -225,8 +231,18 @@ class Flow:
             dy0, *direction = (_generic(x, n) if flag else None for n, (x, flag) in pairs)
             z = np.stack([y0, 0 * y0 if dy0 is None else dy0, 0 * y0][: order + 1])
             jets, accuracy = _jets(f, order, fixed, direction), Accuracy(rtol, atol, max_step)
+            jump = functools.partial(jumps.error, jets, parameters=fixed) if jumps else None
             steps, arrived, ends, orders, targets = _mesh(
-                method, lambda t, y: f(t, y, *fixed), jets, z, t0, times, count, accuracy, room
+                method,
+                lambda t, y: f(t, y, *fixed),
+                jets,
+                z,
+                t0,
+                times,
+                count,
+                accuracy,
+                room,
+                jump,
             )
             Raise(Exception, "", guess).emit(value_of(steps <= room), value_of(steps - count))
             starts = np.concatenate([t0[None], ends])
