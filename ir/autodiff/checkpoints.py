@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from zymase.ir import COUNTER, TensorType, Value, Values, ops
-from zymase.ir.autodiff.loop_adjoint import LoopAdjoint
+from zymase.ir.autodiff.loop_adjoint import LoopAdjoint, has_room
 from zymase.ir.constants import constant, index_constant, zeros
 from zymase.ir.remarks import in_bytes, remark
 
@@ -18,6 +18,8 @@ OPEN_ENDED_PERIOD = 64
 OPEN_ENDED_SLOTS = 16
 """The segment length and the checkpoints of a loop whose trip count has no known bound."""
 
+_SPARE_TAPE = 2**20
+"""Where there is room, a segment is as long as this many bytes allow."""
 _START = index_constant(0)
 
 
@@ -217,7 +219,8 @@ def _schedule(
     if isinstance(policy, ops.Binomial):
         return BinomialSegments(loop, 1, policy.slots)
     if bound is None:
-        period = policy.period if policy else min(period, OPEN_ENDED_PERIOD)
+        longest = max(OPEN_ENDED_PERIOD, _SPARE_TAPE // max(trip_bytes, 8) * has_room.get())
+        period = policy.period if policy else min(period, longest)
         return BinomialSegments(loop, period, min(slots, OPEN_ENDED_SLOTS))
     if policy is None and bound * loop.trip_bytes <= TAPE_BUDGET or bound <= 1:
         return Taped(loop, bound)

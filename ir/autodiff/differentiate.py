@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import TypeAlias
 
 from zymase.ir import Flags, Function, Instruction, TensorType, Value, Values, ops
+from zymase.ir.autodiff import loop_adjoint
 from zymase.ir.autodiff.forward import push_forward
 from zymase.ir.autodiff.plan.jacobians import expand_jacobians
 from zymase.ir.autodiff.plan.mapped_sums import sum_mapped_derivatives
@@ -99,7 +100,7 @@ class Expander:
                     op.width > 1
                 )
                 remark(plan, plan)
-                has_room = has_room and op.callee.contains(ops.While)
+                has_room = has_room and op.callee.contains(ops.Loop)
                 return inline(self._derivative(op, [x.type for x in operands], has_room), operands)
             case ops.Batch():
                 return self._batch(self._callee(op.callee), op.batch_shape, operands)
@@ -153,7 +154,11 @@ class Expander:
                 if isinstance(op, ops.ForwardDiff):
                     results, shadows = push_forward(callee, primals, seeds, wanted)
                 else:
-                    results, shadows = pull_back(callee, primals, wanted, seeds, has_room)
+                    token = loop_adjoint.has_room.set(has_room)
+                    try:
+                        results, shadows = pull_back(callee, primals, wanted, seeds, True)
+                    finally:
+                        loop_adjoint.has_room.reset(token)
             return [
                 value_of(shadows[n], derived[n]) if is_shadow else results[n]
                 for n, is_shadow in op.result_slots

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextvars import ContextVar
 
 from zymase.ir import Flags, Function, TensorType, Value, Values, ops
 from zymase.ir.analysis.effects import without_effects
@@ -13,6 +14,9 @@ from zymase.ir.builder import inline
 from zymase.ir.ops.base import Tangents
 from zymase.ir.ops.tangent import strong_zero
 
+has_room: ContextVar[bool] = ContextVar("has_room", default=False)
+"""Whether a tape costs only what is written to it. That is so if the derivative is to run in a
+kernel, and is neither batched nor differentiated."""
 _WORTH_A_LOG = 256
 """The bytes of the largest array that is rather taped whole."""
 
@@ -48,7 +52,14 @@ class LoopAdjoint:
     def _split(self, logged: Sequence[int]) -> Pullback:
         """An outer loop asks again each time that it changes its own plan."""
         body, size = self.body, self._size
-        key = (LoopAdjoint, self._sources, tuple(self.layout), tuple(logged), strong_zero.get())
+        key = (
+            LoopAdjoint,
+            self._sources,
+            tuple(self.layout),
+            tuple(logged),
+            strong_zero.get(),
+            has_room.get(),
+        )
         if key not in body.memo:
             extended = body.returning([*body.results, *body.parameters[1 + size :]])
             body.memo[key] = pullback = Pullback(extended, self._sources, self.layout, logged)

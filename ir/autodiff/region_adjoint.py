@@ -9,7 +9,7 @@ from zymase.ir import COUNTER, Flags, Function, Value, Values, ops, types_of
 from zymase.ir.analysis.activity import region_sources
 from zymase.ir.analysis.effects import without_effects
 from zymase.ir.autodiff.checkpoints import BinomialSegments, Taped, choose_schedule, growing_tape
-from zymase.ir.autodiff.loop_adjoint import LoopAdjoint
+from zymase.ir.autodiff.loop_adjoint import LoopAdjoint, has_room
 from zymase.ir.autodiff.packing import Form, forms, join, pack, unpack
 from zymase.ir.autodiff.reverse import Augmented, Pullback, adjoint, pull_back
 from zymase.ir.builder import build, inline
@@ -25,7 +25,7 @@ def _call(
     """The adjoint runs the callee again, so nothing but the operands is kept in between."""
     callee, given, count = op.callee, forms(cotangents), len(operands)
     inputs = [*operands, *pack(cotangents, callee.result_types, given)]
-    if (key := (adjoint, *wanted, *given, strong_zero.get())) not in callee.memo:
+    if (key := (adjoint, *wanted, *given, strong_zero.get(), has_room.get())) not in callee.memo:
         made: list[Form] = []
 
         def body(*xs: Value) -> list[Value]:
@@ -112,13 +112,13 @@ def _uncounted(
     results: Values,
     wanted: Flags,
     cotangents: Tangents,
-    has_room: bool,
+    is_outermost: bool,
 ) -> tuple[Tangents, Augmented]:
     """Count the trips, and then reverse as many."""
     size, count = op.state_size, Value(COUNTER)
     body = op.body.taking([Value(COUNTER), *op.body.parameters])
     loop = LoopAdjoint(body, [False, *region_sources(op, wanted, smooth=True)], cotangents, None)
-    grows = has_room and op.policy is None
+    grows = is_outermost and has_room.get() and op.policy is None
     schedule = growing_tape(loop) if grows else choose_schedule(loop, None, op.policy)
     assert isinstance(schedule, BinomialSegments)
     tapes = [*map(Value, loop.tape_types(schedule.period))] if grows else []

@@ -40,19 +40,18 @@ class Pullback:
         wanted: Flags,
         seeds: Sequence[Form],
         undone: Sequence[int] = (),
-        has_room: bool = False,
+        is_outermost: bool = False,
     ) -> None:
         """For a loop's body, `undone` are the arrays of the state that have an undo log.
 
-        `has_room` says that a tape costs only what is written to it: the code is to run once, in a
-        kernel, and is neither batched nor differentiated.
+        `is_outermost` says that the function is no region, whose records another would store.
         """
         self._log = log = UndoLog(decomposed(function, wanted), undone)
         self._function = function = log.function
         self._seeds = seeds
         with Builder() as builder, TRANSFORMS.provided():
             packed = builder.parameters(packed_types(function.result_types, seeds))
-            gradients, augmented = _sweep(log, wanted, unpack(packed, seeds), has_room)
+            gradients, augmented = _sweep(log, wanted, unpack(packed, seeds), is_outermost)
             self.layout = forms(gradients)
             self._backward, needed = builder.close(
                 [*log.initials, *pack(gradients, function.parameter_types, self.layout)]
@@ -113,10 +112,10 @@ def pull_back(
     arguments: Values,
     wanted: Flags,
     cotangents: Tangents,
-    has_room: bool = False,
+    is_outermost: bool = False,
 ) -> tuple[list[Value], Tangents]:
     """Emit `function`, and the cotangents of its `wanted` parameters."""
-    pullback = Pullback(function, wanted, forms(cotangents), has_room=has_room)
+    pullback = Pullback(function, wanted, forms(cotangents), is_outermost=is_outermost)
     values, count = pullback.forward(arguments), len(function.results)
     return values[:count], pullback.backward(arguments, values[count:], cotangents)
 
@@ -132,14 +131,14 @@ def adjoint(
 
     For a branch or a loop, `cotangents` are those of the results, followed by what the invariants
     have accumulated so far. A counted loop is also told which arrays of its state to restore, and
-    a `while` loop whether there is room for a long tape.
+    a `while` loop whether it is in no other region.
     """
     assert isinstance(op, ops.Primitive), f"{op.name} has no reverse derivative"
     return op.reverse(cotangents, wanted, operands, results), None
 
 
 def _sweep(
-    log: UndoLog, wanted: Flags, seeds: Tangents, has_room: bool
+    log: UndoLog, wanted: Flags, seeds: Tangents, is_outermost: bool
 ) -> tuple[Tangents, dict[Value, Augmented]]:
     """Emit the adjoint. It reads the values of the function itself, which the builder captures."""
     builder, function = current_builder(), log.function
@@ -175,7 +174,7 @@ def _sweep(
             # The region adds to what its invariants have so far, which keeps updates in place.
             first = op.state.stop if isinstance(op, ops.Loop) else 1
             cotangents += [pending.pop(operand, None) for operand in operands[first:]]
-        more: list[object] = [has_room] if isinstance(op, ops.While) else []
+        more: list[object] = [is_outermost] if isinstance(op, ops.While) else []
         more += [log.logged_results(instruction)] if isinstance(op, ops.For) else []
         gradients, replacement = adjoint(
             op, log.current(operands), log.current(results), flags, cotangents, *more

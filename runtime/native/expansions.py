@@ -15,7 +15,7 @@ from zymase.ir.ops.convolution import Convolution, Sweep
 from zymase.ir.ops.extrema import as_first_extremum
 from zymase.ir.ops.solve import LinearSolve
 from zymase.ir.passes.dead_code import remove_dead_code
-from zymase.runtime.native.positions import Positions, as_positions
+from zymase.runtime.native.compression import Compress, as_positions, as_selected
 
 _SMALL_MATRIX = 48
 """Larger matrices go to LAPACK."""
@@ -35,7 +35,7 @@ def expand(function: Function) -> Function:
         return _emit(instruction.op, *operands) if isinstance(instruction.op, kinds) else None
 
     new = replay_nested(function, lambda region: any(map(region.contains, kinds)), visit)
-    return remove_dead_code(new) if new.contains(Positions) else new
+    return remove_dead_code(new) if new.contains(Compress) else new
 
 
 def is_small_algebra(op: Op, operands: Values) -> bool:
@@ -94,7 +94,9 @@ def _scaled(x: Value, divisor: Value) -> Value:
 
 @_expand.register
 def _select(op: ops.Select, *operands: Value) -> Values | None:
-    """Python's `min` and `max` are one instruction."""
+    """Python's `min` and `max` are one instruction. What is left unset may as well be set."""
+    if isinstance(operands[1].op, Compress) and isinstance(operands[2].op, ops.Blank):
+        return operands[1:2]
     if (choice := as_first_extremum(op(*operands))) is None:
         return None
     beats, a, b = choice
@@ -104,6 +106,11 @@ def _select(op: ops.Select, *operands: Value) -> Values | None:
 @_expand.register
 def _scatter(op: ops.ScatterSet, *operands: Value) -> Values | None:
     return None if op.batch_axes else as_positions(*operands)
+
+
+@_expand.register
+def _gather(op: ops.Gather, *operands: Value) -> Values | None:
+    return None if op.batch_axes else as_selected(*operands)
 
 
 @_expand.register

@@ -140,6 +140,8 @@ class Lanes:
                 return Register(type_of(x.dtype, width), name)
             case Unset():
                 return literal(0, x.dtype, width)
+            case ops.Select() if type(x.args[2].op) is Unset:
+                return self._value(x.args[1], width)
             case Axis():
                 start = splat(code, self.positions[x], width)
                 return start if width == 1 else code.binary("add", start, _ramp(width))

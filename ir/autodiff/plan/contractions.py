@@ -7,7 +7,7 @@ an inner derivative meets them in its turn, and reverse mode is used if few outp
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -17,7 +17,7 @@ from zymase.ir.analysis.accesses import origin
 from zymase.ir.analysis.parts import picked
 from zymase.ir.analysis.uses import Uses
 from zymase.ir.autodiff.plan.fluxes import by_product_rule
-from zymase.ir.autodiff.plan.functionals import LARGEST, Functional, Product, functionals
+from zymase.ir.autodiff.plan.functionals import LARGEST, Functional, Functionals, Product
 from zymase.ir.autodiff.plan.modes import along, can_go_forward, has_own_rules
 from zymase.ir.autodiff.plan.reads import Replacements, replaced, selected
 from zymase.ir.autodiff.smoothing.spectra import depth_of
@@ -41,11 +41,14 @@ def contract_derivatives(function: Function, is_nested: bool = False) -> Functio
 
 def _contracted(function: Function, is_nested: bool) -> Function | None:
     uses, has_changed = Uses(function), False
+    functionals = Functionals(uses)
 
     def plan(instruction: Instruction, operands: list[Value]) -> Replacements | None:
         nonlocal has_changed
         op, is_derivative = instruction.op, isinstance(instruction.op, ops.Derivative)
-        if not (found := is_derivative and _plan(instruction, operands, uses, is_nested)):
+        if not (
+            found := is_derivative and _plan(instruction, operands, uses, functionals, is_nested)
+        ):
             inner = [contract_derivatives(x, is_nested or is_derivative) for x in op.regions]
             if all(a is b for a, b in zip(inner, op.regions, strict=True)):
                 return None
@@ -59,16 +62,20 @@ def _contracted(function: Function, is_nested: bool) -> Function | None:
     return contract_derivatives(remove_dead_code(new), is_nested) if has_changed else None
 
 
-def _shrinking(sources: Values, uses: Uses, whole: int) -> Iterator[Functional]:
+def _shrinking(found: Mapping[int, Callable[[], Functional]], whole: int) -> Iterator[Functional]:
     """The functionals at which the size halves, or more."""
-    for size, make in functionals(sources, uses).items():
+    for size, make in found.items():
         if 0 < 2 * size <= whole:
             yield make()
         whole = size
 
 
 def _plan(
-    instruction: Instruction, operands: Values, uses: Uses, is_nested: bool
+    instruction: Instruction,
+    operands: Values,
+    uses: Uses,
+    functionals: Functionals,
+    is_nested: bool,
 ) -> Replacements | None:
     op = instruction.op
     assert isinstance(op, ops.Derivative)
@@ -91,8 +98,9 @@ def _plan(
         x.dtype != y.dtype for x in op.split_operands(operands)[1]
     ):
         return None
+    reads = functionals.of(sources)
     site, outputs = _Site(instruction, op, operands, slot), y.size // op.width
-    for functional in itertools.islice(_shrinking(sources, uses, y.size), _MOST_TRIES):
+    for functional in itertools.islice(_shrinking(reads, y.size), _MOST_TRIES):
         directions, elements = np.divmod(np.concatenate([origin(x)[1] for x in sources]), outputs)
         if found := site.over_directions(functional, directions, elements) or (
             site.over_outputs if isinstance(op, ops.ForwardDiff) else site.over_inputs
@@ -100,10 +108,7 @@ def _plan(
             remark("plan", "derivative of only the product that is read")
             return found
     if isinstance(op, ops.ForwardDiff) and op.width > 2 and op.callee.contains(ops.AutoDiff):
-        if (
-            1 in functionals(sources, uses)
-            and (split := by_product_rule(op, operands, slot)) is not None
-        ):
+        if 1 in reads and (split := by_product_rule(op, operands, slot)) is not None:
             return {y: split}
     return None
 

@@ -29,22 +29,31 @@ _MOST_OPS, LARGEST = 2000, 1 << 22
 _MOST_ROWS = 16
 
 
-def _views(values: Iterable[Value]) -> list[Instruction]:
-    """The views that make these, in order. A broadcast shows which weights are the same."""
+def _broadcasts(values: Iterable[Value]) -> list[Instruction]:
+    """The broadcasts that make these, and views of them. They show which weights are the same.
+
+    Other views are left, since what they read may be a derivative that is replaced too.
+    """
     found: dict[Value, Instruction] = {}
     for y in values:
         if isinstance(y.op, ops.View):
-            found |= {each.results[0]: each for each in _views(y.operands)}
-            found[y] = Instruction(y.op, y.operands, (y,), None)
+            before = _broadcasts(y.operands)
+            if before or isinstance(y.op, ops.BroadcastInDim):
+                found |= {each.results[0]: each for each in before}
+                found[y] = Instruction(y.op, y.operands, (y,), None)
     return [*found.values()]
 
 
 class Functional:
     """The `ends` are affine in the `sources`, and nothing else depends on those."""
 
-    def __init__(self, sources: Values, steps: list[Instruction], ends: Values) -> None:
+    def __init__(
+        self, zeroed: set[Value], sources: Values, steps: list[Instruction], ends: Values
+    ) -> None:
         cone = {*sources, *(each.results[0] for each in steps)}
-        steps = [*_views(x for each in steps for x in each.operands if x not in cone), *steps]
+        self.claim = functools.partial(zeroed.update, cone.difference(ends))
+        """Note that the sources are being replaced, so what is on the way lacks their terms."""
+        steps = [*_broadcasts(x for each in steps for x in each.operands if x not in cone), *steps]
         cone.update(each.results[0] for each in steps)
         read = (x for each in steps for x in each.operands if x.constant is None)
         self.sources, self.ends = sources, ends
@@ -124,7 +133,9 @@ class Functional:
             ((w @ by_row.T)[rows] * by_column.T[product.columns]).sum(1) * scale
             for w in (product.typical, abs(product.typical))
         )
-        has_weights = product.is_constant or max(firsts) < self.ends[0].size
+        has_weights = product.is_constant or (
+            max(firsts) < self.ends[0].size and self.ends[0] not in self.sources
+        )
         return product if has_weights and (abs(found - expected) <= noise * size).all() else None
 
 
@@ -158,6 +169,7 @@ class Product:
 
     def replacements(self, multiply: Callable[[Value], Value]) -> Mapping[Value, Later]:
         """`multiply` emits the product for given weights. With constant ones it does so now."""
+        self.functional.claim()
         ends, made = self.functional.ends, list[Value]()
         if self.is_constant:
             made.append(multiply(ops.constant(self.typical)))
@@ -173,49 +185,62 @@ class Product:
         return {y: functools.partial(later, n) for y, n in zip(ends, starts, strict=False)}
 
 
-def functionals(sources: Values, uses: Uses) -> Mapping[int, Callable[[], Functional]]:
-    """By the number of elements in its ends, the shortest functional of these that has so few."""
-    unread = {x: set(uses.positions(x)) for x in sources}
-    """The readers that have not been followed, of each value that is still followed."""
-    pending = set[int]().union(*unread.values())
-    steps, begun = list[Instruction](), set[Value]()
-    size = sum(x.size for x in sources)
-    found = {size: functools.partial(_functional, sources, steps, 0)}
-    for x in uses.returned.intersection(sources):
-        del unread[x]
-    while pending and len(steps) < _MOST_OPS:
-        pending.remove(position := min(pending))
-        op, operands, results, _ = step = uses.instructions[position]
-        if not (inside := unread.keys() & operands):
-            continue
-        is_linear = len(results) == 1 and op.linear_operands([x in inside for x in operands])
-        if not (
-            is_linear
-            and op.evaluable
-            and results[0].dtype == sources[0].dtype
-            and results[0].size <= LARGEST
-        ):
-            if not begun.isdisjoint(inside):
-                break
-            unread = {x: left for x, left in unread.items() if x not in inside}
-            continue
-        steps.append(step)
-        size += (y := results[0]).size
-        for x in inside:
-            unread[x].remove(position)
-            begun.add(x)
-            if not unread[x]:
-                size -= x.size
-                begun.remove(x)
-                del unread[x]
-        if y not in uses.returned:
-            pending.update(unread.setdefault(y, set(uses.positions(y))))
-        if not begun and size < min(found):
-            found[size] = functools.partial(_functional, sources, steps, len(steps))
-    return found
+class Functionals:
+    """Those of one function. Two that are replaced may meet in a sum, but not in a product."""
+
+    def __init__(self, uses: Uses) -> None:
+        self._uses, self._zeroed = uses, set[Value]()
+
+    def of(self, sources: Values) -> Mapping[int, Callable[[], Functional]]:
+        """By the size of its ends, the shortest functional of these that ends in so few."""
+        uses = self._uses
+        unread = {x: set(uses.positions(x)) for x in sources}
+        """The readers that have not been followed, of each value that is still followed."""
+        pending = set[int]().union(*unread.values())
+        steps, begun = list[Instruction](), set[Value]()
+        size = sum(x.size for x in sources)
+        found = {size: functools.partial(_functional, self._zeroed, sources, steps, 0)}
+        for x in uses.returned.intersection(sources):
+            del unread[x]
+        while pending and len(steps) < _MOST_OPS:
+            pending.remove(position := min(pending))
+            op, operands, results, _ = step = uses.instructions[position]
+            if not (inside := unread.keys() & operands):
+                continue
+            is_linear = len(results) == 1 and op.linear_operands(
+                [x in inside or x in self._zeroed for x in operands]
+            )
+            if not (
+                is_linear
+                and op.evaluable
+                and results[0].dtype == sources[0].dtype
+                and results[0].size <= LARGEST
+            ):
+                if not begun.isdisjoint(inside):
+                    break
+                unread = {x: left for x, left in unread.items() if x not in inside}
+                continue
+            steps.append(step)
+            size += (y := results[0]).size
+            for x in inside:
+                unread[x].remove(position)
+                begun.add(x)
+                if not unread[x]:
+                    size -= x.size
+                    begun.remove(x)
+                    del unread[x]
+            if y not in uses.returned:
+                pending.update(unread.setdefault(y, set(uses.positions(y))))
+            if not begun and size < min(found):
+                found[size] = functools.partial(
+                    _functional, self._zeroed, sources, steps, len(steps)
+                )
+        return found
 
 
-def _functional(sources: Values, steps: list[Instruction], count: int) -> Functional:
+def _functional(
+    zeroed: set[Value], sources: Values, steps: list[Instruction], count: int
+) -> Functional:
     """From the first `count` steps, less those at the end that only scale or shift one value."""
     steps = steps[:count]
     cone = dict.fromkeys([*sources, *(each.results[0] for each in steps)])
@@ -231,4 +256,4 @@ def _functional(sources: Values, steps: list[Instruction], count: int) -> Functi
         ):
             steps.remove(each)
             del cone[y], readers[x]
-    return Functional(sources, steps, [y for y in cone if not readers[y]])
+    return Functional(zeroed, sources, steps, [y for y in cone if not readers[y]])

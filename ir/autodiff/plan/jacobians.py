@@ -20,6 +20,7 @@ from zymase.ir.analysis.sparsity.colouring import UNSEEDED, compress
 from zymase.ir.analysis.sparsity.dependence import WORK_PER_OP, pattern_of
 from zymase.ir.analysis.sparsity.sets import OverBudget, Pattern
 from zymase.ir.analysis.uses import Uses
+from zymase.ir.autodiff.plan.functionals import Functionals
 from zymase.ir.autodiff.plan.laplacians import second_derivatives
 from zymase.ir.autodiff.plan.reads import Replacements, Selection, replaced, selected
 from zymase.ir.autodiff.wide.seeds import LARGEST_LISTED, seeded_columns
@@ -38,11 +39,12 @@ def expand_jacobians(function: Function, derivatives: Derivatives) -> Function:
     if all(columns is None for columns in found.values()):
         return function
     uses = Uses(function)
+    functionals = Functionals(uses)
 
     def replace(instruction: Instruction, operands: list[Value]) -> Replacements | None:
         if (columns := found.get(instruction.results)) is None:
             return None
-        return _Jacobian(instruction, operands, columns, uses, derivatives).emit()
+        return _Jacobian(instruction, operands, columns, uses, derivatives).emit(functionals)
 
     return replaced(function, replace)
 
@@ -82,7 +84,7 @@ class _Jacobian:
         self._parts = [(n, x) for n, y in enumerate(self._shadows) for x in selected(uses, y)]
         self._read_size = sum(x.size for _, x in self._parts)
 
-    def emit(self) -> Replacements:
+    def emit(self, functionals: Functionals) -> Replacements:
         is_partial = self._read_size < sum(y.size for y in self._shadows)
         selections = self._selections if is_partial else None
         used = self._columns
@@ -92,7 +94,7 @@ class _Jacobian:
             return found
         pairs = zip(self._results, self._gives, strict=True)
         if not any(self._uses.is_used(y) for y, flag in pairs if not flag):
-            given = self._op, self._primals, self._uses, self._derivatives
+            given = self._op, self._primals, functionals, self._derivatives
             if self._op.callee.contains(ops.Derivative) and self._selections:
                 if planned := second_derivatives(self._selections, *given):
                     return planned

@@ -18,8 +18,7 @@ from zymase.ir import Array, Function, Instruction, Value, Values, ops
 from zymase.ir.analysis.accesses import origin
 from zymase.ir.analysis.parts import picked, placed
 from zymase.ir.analysis.sparsity.colouring import UNSEEDED
-from zymase.ir.analysis.uses import Uses
-from zymase.ir.autodiff.plan.functionals import Functional, functionals
+from zymase.ir.autodiff.plan.functionals import Functional, Functionals
 from zymase.ir.autodiff.plan.modes import along, can_go_forward, mixes_at_once
 from zymase.ir.autodiff.plan.reads import Replacements, Selection
 from zymase.ir.autodiff.wide.seeds import LARGEST_LISTED, seeded_columns
@@ -99,7 +98,7 @@ def second_derivatives(
     selections: Sequence[Selection],
     op: ops.Derivative,
     primals: Values,
-    uses: Uses,
+    functionals: Functionals,
     derivatives: Derivatives,
 ) -> Replacements | None:
     """New values for what is read of `op`, if that is a weighted sum or a diagonal of a Hessian."""
@@ -107,7 +106,7 @@ def second_derivatives(
         return None
     sweep = functools.cache(lambda: _second_sweep(op, read.inner, read.source, read.x, derivatives))
     found, count = (
-        functionals([each.value for each in selections], uses),
+        functionals.of([each.value for each in selections]),
         len(np.unique(read.components)),
     )
     if (

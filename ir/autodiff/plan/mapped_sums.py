@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from zymase.ir import Function, Instruction, Value, ops
 from zymase.ir.analysis.uses import Uses
-from zymase.ir.autodiff.plan.functionals import functionals
+from zymase.ir.autodiff.plan.functionals import Functionals
 from zymase.ir.autodiff.plan.reads import Replacements, replaced
 from zymase.ir.autodiff.wide.directions import Directions
 from zymase.ir.autodiff.wide.sweeps import Derivatives
@@ -29,14 +29,15 @@ def _directions(instruction: Instruction) -> list[bool] | None:
 def sum_mapped_derivatives(function: Function, derivatives: Derivatives) -> Function:
     if not any(map(_directions, function.instructions)):
         return function
-    uses = Uses(function)
+    functionals = Functionals(Uses(function))
 
     def replace(instruction: Instruction, operands: list[Value]) -> Replacements | None:
         takes = _directions(instruction)
-        if not takes or 1 not in (found := functionals(instruction.results, uses)):
+        if not takes or 1 not in (found := functionals.of(instruction.results)):
             return None
         if (functional := found[1]()).ends[0] is instruction.results[0]:
             return None
+        functional.claim()
         sweep = derivatives.sweep_of(instruction.op.regions[0], takes, [True])
         given = [x if flag else ops.row(x, 0) for x, flag in zip(operands, takes, strict=True)]
 

@@ -6,6 +6,7 @@ compute the values that are read in a cheaper way.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Mapping
 from typing import NamedTuple, TypeAlias
 
@@ -49,18 +50,27 @@ def replaced(function: Function, replace: Replacer) -> Function:
 
     Those are keyed by its results or by later values made from them, and must cover every read.
     """
-    pending: dict[Value, Value | Later] = {}
+    pending: dict[Value, Value] = {}
+    waiting: dict[Value, list[Later]] = {}
     new = Environment()
 
     def results_of(instruction: Instruction, operands: list[Value]) -> Values:
         op, _, results, _ = instruction
-        if results and callable(later := pending.get(results[0])):
-            return [later(new, *op.emit(*operands))]
+        if results and results[0] in waiting:
+            return [
+                functools.reduce(
+                    lambda y, later: later(new, y), waiting[results[0]], *op.emit(*operands)
+                )
+            ]
         if not (results and results[0] in pending):
             if (found := replace(instruction, operands)) is None:
                 return op.emit(*operands)
-            pending.update(found)
-        return [x if isinstance(x := pending.get(y), Value) else ops.zeros(y.type) for y in results]
+            for y, x in found.items():
+                if isinstance(x, Value):
+                    pending[y] = x
+                else:
+                    waiting.setdefault(y, []).append(x)
+        return [pending[y] if y in pending else ops.zeros(y.type) for y in results]
 
     def visit(instruction: Instruction, operands: list[Value]) -> Values:
         new.bind(instruction.results, results := results_of(instruction, operands))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
-from zymase.ir import INDEX, Value, ops
+from zymase.ir import INDEX, Value, ops, other_axes
 from zymase.ir.analysis.integers import origin
 from zymase.ir.constants import index_constant
 from zymase.tracer.state.bounds import affine, declare, excess
@@ -129,7 +129,7 @@ class Masked:
         if ranks is ops.iota([ranks.size]):
             start = ops.Blank(ranks.type)() if is_open else ops.zeros(ranks.type)
             return ops.ScatterSet()(start, every, places)
-        return ops.take(ops.ScatterSet()(ops.zeros(every.type), every, places), ranks)
+        return ops.take(self.lanes(every, self.size >= _WORTH_GAPS), ranks)
 
     def mirrored(self) -> Masked:
         return replace(self, mask=ops.Reverse((0,))(self.mask))
@@ -165,6 +165,12 @@ def moved(x: Value, axis: int, source: Extent, target: Extent, stretch: bool = F
     if not source.size or (same_lanes(source, target) and not stretch):
         x = ops.slice_axis(x, axis, 0, min(source.size, target.size))
         return ops.pad_axis(x, axis, 0, target.size - x.shape[axis])
+    if isinstance(source, Run) and same_lanes(source, target):
+        first = ops.take(ops.move_axis(x, axis, 0), source.first)
+        x = moved(x, axis, source, target)
+        return ops.select(
+            source.length.eq(1), ops.broadcast(first, x.shape, other_axes(x.ndim, [axis])), x
+        )
     if isinstance(source, Run) and isinstance(target, Run) and not stretch:
         is_dense = not (source.sparse or target.sparse) and source.size <= 4 * target.size
         if is_dense and equal(source.step, target.step):
@@ -181,18 +187,19 @@ def moved(x: Value, axis: int, source: Extent, target: Extent, stretch: bool = F
             return ops.move_axis(ops.ScatterSet()(empty, x, points), 0, axis)
     if isinstance(source, Masked) and isinstance(target, Run) and not stretch:
         if target.size >= source.size >= _WORTH_GAPS:
-            x = _with_gaps(ops.move_axis(x, axis, 0), source)
-            return ops.move_axis(
-                _with_gaps(ops.take(x, source.lanes(ranks, True)), target), 0, axis
-            )
+            x = ops.move_axis(x, axis, 0)
+            if isinstance(source.mask.op, ops.And):  # The second is where the array was live.
+                x = _with_gaps(x, source.mask.operands[1])
+            x = _with_gaps(ops.take(x, source.lanes(ranks, True)), target.live())
+            return ops.move_axis(x, 0, axis)
     if stretch:
         ranks = ops.select(source.length.eq(1), 0, ranks)
     return ops.move_axis(ops.take(ops.move_axis(x, axis, 0), source.lanes(ranks)), 0, axis)
 
 
-def _with_gaps(x: Value, extent: Extent) -> Value:
+def _with_gaps(x: Value, live: Value) -> Value:
     """`x`, whose dead rows a kernel need not compute or store."""
-    return ops.select(ops.broadcast(extent.live(), x.shape, [0]), x, ops.Blank(x.type)())
+    return ops.select(ops.broadcast(live, x.shape, [0]), x, ops.Blank(x.type)())
 
 
 def live_lanes(extents: Extents, shape: tuple[int, ...]) -> Value:
