@@ -41,6 +41,15 @@ def sigmoid(x):
     return np.where(x >= 0, 1 / (1 + e), e / (1 + e))
 
 
+def softplus_by_a_loop(x):
+    total = 0.0
+    for v in x * np.ones(50):
+        if v > 0:
+            total += v
+        total += np.log1p(np.exp(-abs(v)))
+    return total / 50
+
+
 def inverse_distances(t):
     x = np.array([0, 1, 3]) * t
     r = np.sqrt((x[:, None] - x) ** 2)
@@ -70,6 +79,24 @@ CASES = {
     "zero singular values": (
         lambda t: np.sum(np.linalg.svd(t * np.array([[1.0, 2], [0, 1]]), compute_uv=False) ** 2),
         lambda t: 6 * t**2,
+        0,
+        1,
+    ),
+    "in a loop": (softplus_by_a_loop, softplus, 0, 2),
+    "in products": (
+        lambda x: (
+            (w := np.full(2, 0.5)) @ np.maximum(v := np.array([x, x]), 0)
+            + w @ np.log1p(np.exp(-abs(v)))
+        ),
+        softplus,
+        0,
+        2,
+    ),
+    "np.max": (lambda x: np.max([0.0, x]) + np.log1p(np.exp(-abs(x))), softplus, 0, 2),
+    "a step": (lambda x: x * np.heaviside(x, 0.0) + np.log1p(np.exp(-abs(x))), softplus, 0, 2),
+    "twice over": (
+        lambda x: 2 * x - (a := min(x, -x, 2 * x)) - (b := max(x, -x, 2 * x)) + a + b,
+        lambda x: 2 * x,
         0,
         1,
     ),

@@ -25,6 +25,8 @@ from zymase.ir.passes.simplify.smooth import is_nonnegative
 _NEARBY = 40
 _STEPS = np.array([0, 2.0**-8, 2.0**-9])
 _IDENTICAL = 99
+_LAYOUTS = ops.Reshape | ops.BroadcastInDim
+_SUMS = ops.ReduceSum | ops.OrderedSum
 _AFFINE = ops.Negate | ops.Add | ops.Subtract | ops.Multiply | ops.Divide
 
 Node: TypeAlias = tuple[Any, ...]
@@ -56,14 +58,36 @@ def _is_real_elementwise(y: Value) -> bool:
     return isinstance(y.op, ops.Elementwise) and not y.op.needs_python and kinds <= set("fb")
 
 
+def _keeps_terms(context: Context, y: Value) -> bool:
+    """Whether `y` only adds up or lays out terms, so that one of them can stand for all."""
+    if isinstance(y.op, _LAYOUTS):
+        return y.dtype.kind in "fb"
+    if isinstance(y.op, ops.Concatenate):
+        while (reader := context.uses.only_reader(y)) and isinstance(reader.op, _LAYOUTS):
+            (y,) = reader.results
+        return bool(reader and isinstance(reader.op, _SUMS) and reader.results[0].size == 1)
+    return isinstance(y.op, _SUMS | ops.DotGeneral) and y.dtype.kind == "f"
+
+
+def _on_one_term(op: Any, operands: Sequence[Array]) -> Any:
+    if isinstance(op, ops.DotGeneral):
+        return operands[0] * operands[1]
+    if isinstance(op, ops.Bitcast) or (isinstance(op, ops.Convert) and op.dtype.kind == "f"):
+        return operands[0] * 1.0
+    return (
+        op.evaluate(*operands)
+        if isinstance(op, ops.Elementwise)
+        else functools.reduce(np.add, operands)
+    )
+
+
 def _neighbourhood(
     context: Context, inner: Sequence[Value], sources: Sequence[Value]
 ) -> _Neighbourhood:
     """Around `inner` kinks it goes on through sums, which are then evaluated for one term."""
 
     def passes(y: Value) -> bool:
-        is_sum = isinstance(y.op, ops.ReduceSum) and y.dtype.kind == "f"
-        return _is_real_elementwise(y) or (is_sum and bool(inner))
+        return _is_real_elementwise(y) or (bool(inner) and _keeps_terms(context, y))
 
     found, pending = dict.fromkeys(inner), [*inner, *sources]
     for x in pending:
@@ -106,9 +130,13 @@ def _on_side(op: Any, side: float, a: Array, b: Any = 0) -> Any:
 
 
 def _evaluated(
-    formula: Sequence[Node], moving: int, at: Any, sides: Mapping[int, float]
+    formula: Sequence[Node],
+    moving: int,
+    at: Any,
+    sides: Mapping[int, float],
+    known: Mapping[int, Array] = {},
 ) -> list[Array]:
-    """Two sets of generic operands go along the first axis."""
+    """Two sets of generic operands go along the first axis. The `known` nodes are overruled."""
     found: list[Array] = []
     for n, (op, *rest) in enumerate(formula):
         if op is None:
@@ -119,9 +147,8 @@ def _evaluated(
         elif n in sides:
             found.append(_on_side(op, sides[n], *(found[k] for k in rest)))
         else:
-            keeps = isinstance(op, ops.Convert) and op.dtype.kind == "f"
-            keeps = keeps or isinstance(op, ops.ReduceSum | ops.Bitcast)
-            found.append(found[rest[0]] * 1.0 if keeps else op.evaluate(*(found[k] for k in rest)))
+            found.append(_on_one_term(op, [found[k] for k in rest]))
+        found[n] = known.get(n, found[n])
     return found
 
 
@@ -166,14 +193,15 @@ def _cancelling(formula: tuple[Node, ...], kink: int) -> tuple[dict[int, float],
     }
     if kink not in tied:
         return {}, []
-    usual, right, left = (
-        _evaluated(formula, 0, point + _STEPS, {n: x[k] for n, x in tied.items()}) for k in range(3)
-    )
-    chosen = [
-        0 < _contact(a, b) < _contact(b, c) and a.dtype != bool
-        for a, b, c in zip(usual, right, left, strict=True)
-    ]
-    return {n: x[1] for n, x in tied.items() if x[1]}, _first_of(formula, chosen)
+    ties, *sides = ({n: x[k] for n, x in tied.items()} for k in range(3))
+    right, left = (_evaluated(formula, 0, point + _STEPS, each) for each in sides)
+    ends: dict[int, Array] = {}
+    while True:  # What was right by the usual rules may not be once a part of it is changed.
+        triples = zip(_evaluated(formula, 0, point + _STEPS, ties, ends), right, left, strict=True)
+        chosen = [0 < _contact(a, b) < _contact(b, c) and a.dtype != bool for a, b, c in triples]
+        if not (more := _first_of(formula, chosen)):
+            return {n: x[1] for n, x in tied.items() if x[1]}, [*ends]
+        ends |= {n: right[n] for n in more}
 
 
 def _one_sided(op: Any, side: float, a: Value, b: Value | None = None) -> Value:

@@ -29,8 +29,6 @@ def _chosen(beats: ops.Compare, a: Value, b: Value) -> Value:
 
 def _replacement(context: Context, y: Value) -> Value | None:
     op, (x, *others) = y.op, y.operands
-    if y in context.planned:
-        return context.planned[y]()
     assert isinstance(op, ops.Elementwise)
     if (choice := as_first_extremum(y)) is not None:
         return _chosen(choice[0], *context.new.read(choice[1:]))
@@ -78,6 +76,8 @@ def _smoothed(context: Context) -> Function | None:
         if any(flags) and isinstance(op, ops.ControlFlow):
             inner = region_sources(op, flags, smooth=True)
             op = op.with_regions(*(smoothed(x, inner, context.order) for x in op.bodies), *op.tests)
+        elif results and results[0] in context.planned:
+            found = context.planned[results[0]]()
         elif isinstance(op, ops.Elementwise) and results[0] in context.varied:
             found = _replacement(context, results[0])
         has_changed |= found is not None or any(

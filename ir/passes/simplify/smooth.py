@@ -39,6 +39,15 @@ def square_of_root(op: ops.Multiply, a: Value, b: Value) -> Value | None:
     return None if smooth is None else ops.corrected(smooth, ops.frozen(a) * ops.frozen(b))
 
 
+@_for_derivatives(ops.ReduceMax, ops.ReduceMin)
+def extremum_of_a_pair(op: ops.Reduce, x: Value) -> Value | None:
+    """As an elementwise op, its kink can be seen to cancel."""
+    if not isinstance(x.op, ops.Concatenate) or (x.op.axis,) != op.axes or x.shape[x.op.axis] != 2:
+        return None
+    parts = [ops.reshape(y, op.infer(x.type).shape) for y in x.operands if y.size]
+    return op.combiner(*parts) if len(parts) == 2 else None
+
+
 before_derivatives = rules + _for_derivatives
 
 

@@ -177,7 +177,7 @@ kernel(np.fmin)(_skipping_nan(minimum))
 
 @kernel(np.heaviside)
 def heaviside(x: Value, at_zero: Value) -> Value:
-    return ops.select(x.eq(0), at_zero, ops.maximum(ops.Sign()(x), 0))
+    return ops.select(x > 0, 1, ops.select(x < 0, 0, ops.select(x.eq(x), at_zero, np.nan)))
 
 
 @kernel(np.power, np.float_power)
