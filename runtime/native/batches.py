@@ -31,7 +31,8 @@ from zymase.runtime.tiling.temporaries import temporaries
 BLOCK_BYTES = 1 << 18
 """What the temporaries of a block should take, at their peak."""
 _FEWEST_ROWS, _FEWEST_BLOCKS, _MOST_CHUNKS = 8, 4, 32
-_FEWEST_SUMS, _MOST_STAGES = 2, 4
+_SUMS = ops.DotGeneral | ops.Reduce
+_FEWEST_SUMS, _MOST_STAGES, _MOST_WIDTHS = 2, 4, 256
 _MOST_COPIED_OPS = 300
 """Rows that are left over take a second copy of the code."""
 
@@ -60,7 +61,7 @@ def _chunks(op: Chunks, frame: Frame, operands: Values, results: Values) -> Tens
         for y, whole, buffer in zip(op.body.results, results, buffers, strict=True):
             at = indices(whole.type, [number, *axes_of(y.shape)])
             stores = [writing(buffer, *pair) for pair in zip(at, own[y].parts, strict=True)]
-            run_nest(inner, Nest(stores, long_axes(y.shape)))
+            run_nest(inner, Nest(stores if y.size else [], long_axes(y.shape)))
         own.close()
         if inner.unpolled * op.count > FUEL:
             inner.poll()
@@ -69,7 +70,7 @@ def _chunks(op: Chunks, frame: Frame, operands: Values, results: Values) -> Tens
 
 
 def _ways(y: Value) -> Ways:
-    """None for an op that would call Python."""
+    """An op that would call Python has none."""
     op, operands = y.op, y.operands
     if (
         op is None
@@ -112,7 +113,7 @@ def _batch(function: Function, ways: dict[Value, Ways], seed: Value, axis: int) 
 
 def _cuts(stage: Stage) -> tuple[int, int, int] | None:
     """The number of chunks, the rows of each, and those of a block. None unless blocks pay."""
-    sums = sum(isinstance(y.op, ops.DotGeneral | ops.Reduce) for y in stage.within)
+    sums = sum(isinstance(y.op, _SUMS) for y in stage.within)
     wanted = max(stage.length * max(BLOCK_BYTES, stage.fixed) // max(stage.peak, 1), _FEWEST_ROWS)
     if (
         sums < _FEWEST_SUMS
@@ -120,43 +121,32 @@ def _cuts(stage: Stage) -> tuple[int, int, int] | None:
         or _FEWEST_BLOCKS * wanted > stage.length
     ):
         return None
-    options = []
-    for width in range(wanted // 2 + 1, min(2 * wanted, stage.length + 1)):
+
+    def option(width: int) -> tuple[bool, float, int, int, int]:
         blocks = stage.length // width
-        chunks = max(
-            range(min(blocks, _MOST_CHUNKS // 4), min(blocks, _MOST_CHUNKS) + 1),
-            key=lambda n: (-(blocks % n), n),
-        )
+        counts = range(min(blocks, _MOST_CHUNKS // 4), min(blocks, _MOST_CHUNKS) + 1)
+        chunks = min(reversed(counts), key=lambda n: blocks % n)
         span = blocks // chunks * width
+        rest = stage.length - chunks * span
+        # Products take four rows at once, and an odd chunk leaves a thread idle.
         misfit = abs(math.log(width / wanted)) + bool(width % 4) + chunks % 2 / chunks * 4
-        options.append(
-            (
-                bool(rest := stage.length - chunks * span),
-                misfit + 20 * rest / stage.length,
-                chunks,
-                span,
-                width,
-            )
-        )
-    has_rest, _, chunks, span, width = min(options)
+        return rest > 0, misfit + 20 * rest / stage.length, chunks, span, width
+
+    widths = range(wanted // 2 + 1, min(2 * wanted, stage.length + 1), 1 + wanted // _MOST_WIDTHS)
+    has_rest, _, chunks, span, width = min(map(option, widths))
     return None if has_rest and len(stage.following) > _MOST_COPIED_OPS else (chunks, span, width)
 
 
 def _in_chunks(stage: Stage, chunks: int, span: int, width: int, outer: Environment) -> Values:
     body, captured = closure(lambda n: stage.over_blocks(outer, n * span, span, width), [COUNTER])
     stacks, done = Chunks(body, chunks).emit(*captured), chunks * span
-    found = []
-    for (y, axis), stack in zip(stage.exported, stacks, strict=True):
-        if axis is None:
-            found.append(
-                ops.reduce(
-                    type(y.op) if isinstance(y.op, ops.Reduce) else ops.ReduceSum, stack, [0]
-                )
-            )
-        else:
-            found.append(
-                ops.reshape(ops.move_axis(stack, 0, axis), with_length(y.shape, axis, done))
-            )
+
+    def joined(y: Value, axis: int | None, stack: Value) -> Value:
+        if axis is not None:
+            return ops.reshape(ops.move_axis(stack, 0, axis), with_length(y.shape, axis, done))
+        return ops.reduce(type(y.op) if isinstance(y.op, ops.Reduce) else ops.ReduceSum, stack, [0])
+
+    found = [joined(*each, stack) for each, stack in zip(stage.exported, stacks, strict=True)]
     if done == stage.length:
         return found
     rest = stage.over_blocks(outer, ops.index_constant(done), stage.length - done, stage.length)
@@ -167,34 +157,26 @@ def _in_chunks(stage: Stage, chunks: int, span: int, width: int, outer: Environm
 
 
 def in_cached_blocks(function: Function) -> Function:
-    if (
-        sum(y.type.nbytes for each in function.walk() for y in each.results)
-        < _FEWEST_BLOCKS * BLOCK_BYTES
-    ):
+    least = _FEWEST_BLOCKS * BLOCK_BYTES
+    if sum(y.type.nbytes for each in function.walk() for y in each.results) < least:
         return function
     inner = functools.cache(in_cached_blocks)  # A callee may have many sites.
     if any(each.op.regions for each in function.instructions):
         function = replay(function, lambda each, xs: each.op.map_regions(inner).emit(*xs))
-    tried, ways = set[Value](), dict[Value, Ways]()
+    tried = set[Value]()
     for _ in range(_MOST_STAGES):
         stored = temporaries(function)
-        untried = [
-            y for y in stored if y not in tried and isinstance(y.op, ops.DotGeneral | ops.Reduce)
-        ]
-        if (
-            len(untried) < _FEWEST_SUMS
-            or peak_bytes(function, set(stored) - tried) < _FEWEST_BLOCKS * BLOCK_BYTES
-        ):
+        untried = [y for y in stored if y not in tried and y.ndim and isinstance(y.op, _SUMS)]
+        if len(untried) < _FEWEST_SUMS or peak_bytes(function, set(stored) - tried) < least:
             break
-        ways = ways or {y: _ways(y) for each in function.instructions for y in each.results}
-        seed = max(untried, key=lambda y: y.type.nbytes)
-        tried.add(seed)
-        for axis in sorted(range(max(seed.ndim - 1, 1))[: seed.ndim], key=lambda n: -seed.shape[n])[
-            :1
-        ]:
-            if seeds := _batch(function, ways, seed, axis):
-                stage = Stage(function, set(stored), seeds, ways.__getitem__)
-                tried.update(stage.following)
-                if cuts := _cuts(stage):
-                    function, ways = stage.rebuilt(functools.partial(_in_chunks, stage, *cuts)), {}
+        ways = {y: _ways(y) for each in function.instructions for y in each.results}
+        tried.add(seed := max(untried, key=lambda y: y.type.nbytes))
+        axis = max(
+            range(max(seed.ndim - 1, 1)), key=seed.shape.__getitem__
+        )  # The last has the lanes.
+        if seeds := _batch(function, ways, seed, axis):
+            stage = Stage(function, set(stored), seeds, ways.__getitem__)
+            tried.update(stage.following)
+            if cuts := _cuts(stage):
+                function = stage.rebuilt(functools.partial(_in_chunks, stage, *cuts))
     return function

@@ -46,9 +46,10 @@ def _contracted(function: Function, is_nested: bool) -> Function | None:
     def plan(instruction: Instruction, operands: list[Value]) -> Replacements | None:
         nonlocal has_changed
         op, is_derivative = instruction.op, isinstance(instruction.op, ops.Derivative)
-        if not (
-            found := is_derivative and _plan(instruction, operands, uses, functionals, is_nested)
-        ):
+        found = (
+            _plan(instruction, operands, uses, functionals, is_nested) if is_derivative else None
+        )
+        if found is None:
             inner = [contract_derivatives(x, is_nested or is_derivative) for x in op.regions]
             if all(a is b for a, b in zip(inner, op.regions, strict=True)):
                 return None
@@ -102,9 +103,9 @@ def _plan(
     site, outputs = _Site(instruction, op, operands, slot), y.size // op.width
     for functional in itertools.islice(_shrinking(reads, y.size), _MOST_TRIES):
         directions, elements = np.divmod(np.concatenate([origin(x)[1] for x in sources]), outputs)
-        if found := site.over_directions(functional, directions, elements) or (
-            site.over_outputs if isinstance(op, ops.ForwardDiff) else site.over_inputs
-        )(functional, directions, elements):
+        across = site.over_outputs if isinstance(op, ops.ForwardDiff) else site.over_inputs
+        given = functional, directions, elements
+        if found := site.over_directions(*given) or across(*given):
             remark("plan", "derivative of only the product that is read")
             return found
     if isinstance(op, ops.ForwardDiff) and op.width > 2 and op.callee.contains(ops.AutoDiff):
