@@ -35,6 +35,7 @@ def xla(monkeypatch):
 def route(request, monkeypatch):
     if request.param == "xla":
         _leave_to_xla(monkeypatch)
+    return request.param
 
 
 @pytest.fixture(autouse=True)

@@ -122,10 +122,11 @@ def test_the_value_beside_a_derivative_is_as_written_too():
     assert_bits(zy.grad(f)(np.zeros(2)), np.zeros(2))
 
 
-def test_fast_math_hands_the_loop_to_a_reduction():
+def test_fast_math_hands_the_loop_to_a_reduction(route):
     exact, fast = (zy.compile(running, fast_math=flag) for flag in (False, True))
     x = np.full(1000, 0.1)  # In order, the roundings all go one way.
-    assert exact(x) == running(x) != fast(x) and np.isclose(exact(x), fast(x), 1e-12)
+    assert exact(x) == running(x) and np.isclose(exact(x), fast(x), 1e-12)
+    assert fast(x) != running(x) or route == "xla"  # XLA's own reduction may keep the order.
     with pytest.raises(TypeError, match="fast_math must be True or False"):
         zy.compile(running, fast_math=1)
 

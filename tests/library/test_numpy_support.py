@@ -7,6 +7,8 @@ import types
 from pathlib import Path
 from unittest import mock
 
+import numpy as np
+import pytest
 import scipy.fft
 import scipy.linalg
 import scipy.special
@@ -61,6 +63,7 @@ def noting(registry, reached, running):
     return mock.patch.dict(registry, {key: noted(key, entry) for key, entry in registry.items()})
 
 
+@pytest.mark.skipif(np.lib.NumpyVersion(np.__version__) < "2.4.0", reason="cases are left out")
 def test_every_registered_function_has_a_case():
     load_deferred()
     reached, running = set(), []

@@ -21,7 +21,7 @@ TOGETHER = 12
 STEP = 2e-4
 
 TABLES = [
-    importlib.import_module(f"support.function_cases.{module.name}").CASES
+    [x for x in importlib.import_module(f"support.function_cases.{module.name}").CASES if x.applies]
     for module in pkgutil.iter_modules(function_cases.__path__)
 ]
 ANSWERED = [[case for case in table if not case.raises and not case.untraced] for table in TABLES]

@@ -38,7 +38,9 @@ _PURE_MODULES = frozenset(
     "keyword posixpath ntpath calendar ast _ast platform pickle _pickle "
     "numpy scipy pandas jax jaxlib typing_extensions zymase".split()
 )
-_BOOKKEEPING_MODULES = frozenset("warnings _warnings logging threading _thread gc".split())
+_BOOKKEEPING_MODULES = frozenset(
+    "warnings _warnings _py_warnings logging threading _thread gc".split()
+)
 """Their calls have no bearing on a result, and are made only while tracing."""
 DISPLAYS = ("matplotlib", "IPython", "tqdm")
 _INPUT_OUTPUT = re.compile(
@@ -140,7 +142,7 @@ def note_effects(function: Any, has_arguments: bool = True) -> bool:
     if touches_files or package in CHANGING_MODULES or not called_by_library():
         if not is_idle:
             region.trace.guards.never(what)
-    if package in ("warnings", "_warnings"):
+    if package in ("warnings", "_warnings", "_py_warnings"):
         return False
     if package in sys.stdlib_module_names or touches_files or package in DISPLAYS:
         region.will_act(what)

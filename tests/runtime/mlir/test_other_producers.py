@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from jaxlib.mlir.dialects import chlo
 
 from support.ir_tools import run
 from support.mlir_tools import run_with_jax
@@ -88,6 +89,8 @@ PROGRAMS = {
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_agrees_with_xla(name):
     type, body = PROGRAMS[name]
+    if "chlo.mulhi" in body and not hasattr(chlo, "MulhiOp"):
+        pytest.skip("this jaxlib cannot run it")
     head = f"func.func @main(%m: !m, %v: !v, %s: !s, %n: !n) -> {type}"
     text = f"{PRELUDE}{head} {{\n{body}\nreturn %y : {type}\n}}"
     rng = np.random.default_rng(0)

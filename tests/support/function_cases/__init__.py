@@ -7,7 +7,9 @@ import zlib
 from pathlib import Path
 
 import numpy as np
+import scipy
 
+LIBRARIES = {"numpy": np, "scipy": scipy}
 _draws = collections.Counter()
 
 
@@ -48,7 +50,8 @@ class Case:
     Arguments are arrays or numbers. Those of double precision are differentiated, unless `smooth`
     is false because finite differences do not apply there. With `raises`, both must raise that
     error. With `untraced`, it takes a guard or a call on the host, or else is `refused`.
-    `tolerance` loosens the comparison of values.
+    `tolerance` loosens the comparison of values. `since` names the first release that gives this
+    answer, as in "numpy 2.2", and the case is left out with an older one.
     """
 
     def __init__(self, function, *arguments, smooth=True, raises=None, tolerance=0, **way):
@@ -56,6 +59,8 @@ class Case:
         self.smooth, self.raises, self.tolerance = smooth, raises, tolerance
         self.refused = way.pop("refused", False)
         self.untraced = way.pop("untraced", self.refused)
+        library, release = way.pop("since", "numpy 2.0").split()
+        self.applies = np.lib.NumpyVersion(LIBRARIES[library].__version__) >= f"{release}.0"
         assert not way
         frame = sys._getframe(1)
         name = getattr(function, "__name__", "<").replace("<lambda>", "")

@@ -22,6 +22,7 @@ CASES = [
         lambda i, z: (np.round(i, -1), np.round(i, 1), np.round(z, 1), z[0].round(1)),
         np.array([15, 25, -36]),
         complex_(3),
+        since="numpy 2.4",
     ),
     Case(np.i0, np.array([0, -0.4, 3, 12])),
     Case(np.fix, real(4) * 3),

@@ -47,7 +47,12 @@ CASES = [
         complex_(2, 3),
         complex_(3),
     ),
-    Case(lambda z, w: (np.matvec(z, w), np.vecmat(w, z.mT)), complex_(2, 4, 3), complex_(3)),
+    Case(
+        lambda z, w: (np.matvec(z, w), np.vecmat(w, z.mT)),
+        complex_(2, 4, 3),
+        complex_(3),
+        since="numpy 2.2",
+    ),
     Case(
         lambda x, y: (
             np.tensordot(x, y, 1),

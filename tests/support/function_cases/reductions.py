@@ -42,7 +42,11 @@ CASES = [
     Case(each_of(*PLAIN, *EXTREMES, *FINDERS, np.all, np.any, axis=-1), integers(2, 3, dtype="b")),
     Case(each_of(*PLAIN, *EXTREMES, *FINDERS[:2], axis=0), complex_(3, 2)),
     Case(each_of(*PLAIN, *EXTREMES, *SKIPPING), real(5, dtype="e"), smooth=False),
-    Case(each_of(*PLAIN, np.max, np.argmax, np.count_nonzero, np.cumsum), booleans(5)),
+    Case(
+        each_of(*PLAIN, np.max, np.argmax, np.count_nonzero, np.cumsum),
+        booleans(5),
+        since="numpy 2.3",
+    ),
     Case(each_of(*PLAIN, *EXTREMES, *FINDERS, np.cumsum), real(), smooth=False),
     Case(each_of(*PLAIN, np.median, np.all, np.any, np.cumprod, axis=0), real(0, 2)),
     Case(each_of(np.max, np.min, np.argmax, np.argmin, np.median), LARGE_WITH_NAN, smooth=False),

@@ -75,7 +75,7 @@ CASES = [
     Case(
         lambda x: (
             x.reshape(3, -1),
-            np.reshape(x, 6, "F"),
+            np.reshape(x, 6, order="F"),
             x.T.reshape(6),
             x.ravel(),
             np.ravel(x.T, "K"),

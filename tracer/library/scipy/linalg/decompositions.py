@@ -139,7 +139,9 @@ def lstsq(
         raise unsupported("lstsq on stacks of matrices", "Use `vmap`")
     cutoff = float(np.finfo(matrix.dtype).eps) if cond is None else cond
     x, residuals, rank, s = decompositions.least_squares(matrix, TracedArray(right), cutoff)
-    residuals = residuals.reshape(right.shape[1:])[()] if residuals.size else residuals
+    residuals = residuals.reshape(right.shape[1:]) if residuals.size else residuals
+    if np.lib.NumpyVersion(scipy.__version__) < "1.18.0":
+        residuals = residuals[()]
     return x, residuals, TracedArray(rank, Kind.WEAK), s
 
 
