@@ -176,7 +176,7 @@ def in_cached_blocks(function: Function) -> Function:
         )  # The last has the lanes.
         if seeds := _batch(function, ways, seed, axis):
             stage = Stage(function, set(stored), seeds, ways.__getitem__)
-            tried.update(stage.following)
+            tried.update(stage.following, seeds)
             if cuts := _cuts(stage):
                 function = stage.rebuilt(functools.partial(_in_chunks, stage, *cuts))
     return function
