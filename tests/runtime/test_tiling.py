@@ -115,7 +115,8 @@ def with_a_solve(w, x):
 )
 def test_a_kernel_takes_a_batch_in_chunks_of_cached_blocks(job, count, monkeypatch):
     monkeypatch.setattr(batches, "BLOCK_BYTES", 1000)
-    arguments = RNG.standard_normal((3, 24)) / 3, RNG.standard_normal((count, 3))
+    rng = np.random.default_rng(0)
+    arguments = rng.standard_normal((3, 24)) / 3, rng.standard_normal((count, 3))
     whole = zy.code_hlo(job, *arguments).main
     assert batches.in_cached_blocks(whole).contains(batches.Chunks)
     found = [np.empty(*y) for y in whole.result_types]
