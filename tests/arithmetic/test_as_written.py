@@ -1,5 +1,6 @@
 """Expressions are not regrouped, fused or cancelled, unless `fast_math` allows it."""
 
+import jax
 import numpy as np
 import pytest
 
@@ -126,7 +127,8 @@ def test_fast_math_hands_the_loop_to_a_reduction(route):
     exact, fast = (zy.compile(running, fast_math=flag) for flag in (False, True))
     x = np.full(1000, 0.1)  # In order, the roundings all go one way.
     assert exact(x) == running(x) and np.isclose(exact(x), fast(x), 1e-12)
-    assert fast(x) != running(x) or route == "xla"  # XLA's own reduction may keep the order.
+    keeps_order = route == "xla" and jax.__version_info__ < (0, 10, 2)  # In its own reduction.
+    assert fast(x) != running(x) or keeps_order
     with pytest.raises(TypeError, match="fast_math must be True or False"):
         zy.compile(running, fast_math=1)
 

@@ -117,7 +117,7 @@ CASES = {
     "far right": (lambda x: x / (1 + np.exp(-x)), lambda x: x, 800, 1),
     "large exponent": (lambda x: np.log1p(np.exp(x)), softplus, 400, 2),
     "arcsinh": (np.arcsinh, lambda x: mp.log(x), 1e200, 1),
-    "poch": (lambda x: sc.poch(x, 3), lambda x: mp.rf(x, 3), -1, 2),
+    "poch": (lambda x: sc.poch(x, 3), lambda x: mp.rf(x, 3), -1, 3),
     "binomial": (lambda k: sc.binom(2.5, k), lambda k: mp.binomial(2.5, k), -1, 2),
     "poisson": (lambda m: stats.poisson.pmf(1, m), lambda m: m * mp.exp(-m), 0, 2),
     "binom": (lambda p: stats.binom.pmf(1, 3, p), lambda p: 3 * p * (1 - p) ** 2, 0, 2),

@@ -31,7 +31,7 @@ CASES = [
     Case(lambda x: each_of("chdtr chdtrc pdtr pdtrc")(3, x), np.array([0.4, 3, 28])),
     Case(sp.poch, np.array([-2.5, 0.7, 3, 1e6]), np.array([0.8, 0.5, 2, 0.5])),
     Case(sp.poch, *np.meshgrid([-3, -1, 0, 2.5], [-2, 0, 0.5, 2]), smooth=False),
-    Case(lambda x: sp.multigammaln(x, 3), 0.5, raises=ValueError),
+    Case(lambda x: sp.multigammaln(x, 3), positive(2), raises=ValueError, since="scipy 1.17"),
     Case(each_of("beta betaln binom"), np.array([-1.5, 0.7, 2, 50]), np.array([0.8, 0.7, 1, 1.5])),
     Case(each_of("xlogy xlog1py boxcox boxcox1p"), np.array([0.5, 1, 2]), positive(3)),
     Case(lambda x, y: (sp.xlogy(x, y), sp.boxcox(y, x)), np.zeros(2), positive(2)),

@@ -75,13 +75,14 @@ CASES = [
     Case(
         lambda x: (
             x.reshape(3, -1),
-            np.reshape(x, 6, order="F"),
+            np.reshape(x, 6, "F"),
             x.T.reshape(6),
             x.ravel(),
             np.ravel(x.T, "K"),
             x.flatten("F"),
         ),
         real(2, 3),
+        since="numpy 2.2",
     ),
     Case(lambda x: x.reshape(4), real(2, 3), raises=ValueError),
     Case(
